@@ -1,0 +1,44 @@
+"""Boxes are half-open `(x0, y0, x1, y1)`, or `(x0, y0, z0, x1, y1, z1)` in 3D."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+Box = tuple[float, ...]
+
+
+def sizes(boxes: ArrayLike) -> np.ndarray:
+    """The side lengths of `(..., 4)` or `(..., 6)` boxes."""
+    start, stop = np.split(np.asarray(boxes, dtype=float), 2, axis=-1)
+    return stop - start
+
+
+def centres(boxes: ArrayLike) -> np.ndarray:
+    """The centres of `(..., 4)` or `(..., 6)` boxes."""
+    start, stop = np.split(np.asarray(boxes, dtype=float), 2, axis=-1)
+    return (start + stop) / 2
+
+
+def overlap(first: ArrayLike, second: ArrayLike) -> np.ndarray:
+    """Intersection over union of boxes, broadcast against each other.
+
+    >>> overlap((0, 0, 2, 2), [(1, 0, 3, 2), (2, 0, 4, 2)]).round(2).tolist()
+    [0.33, 0.0]
+    """
+    a, b = np.asarray(first, dtype=float), np.asarray(second, dtype=float)
+    n = a.shape[-1] // 2
+    shared = np.minimum(a[..., n:], b[..., n:]) - np.maximum(a[..., :n], b[..., :n])
+    intersection = shared.clip(0).prod(axis=-1)
+    union = sizes(a).prod(axis=-1) + sizes(b).prod(axis=-1) - intersection
+    return intersection / np.maximum(union, np.finfo(float).tiny)
+
+
+def inside(xy: np.ndarray, box: ArrayLike) -> np.ndarray:
+    """Which of the `(n, 2)` points lie in the box."""
+    x0, y0, x1, y1 = np.asarray(box)
+    return (xy[:, 0] >= x0) & (xy[:, 0] < x1) & (xy[:, 1] >= y0) & (xy[:, 1] < y1)
+
+
+def clip(box: ArrayLike, shape: tuple[int, ...]) -> Box:
+    """The part of the box that lies in an image of this `(height, width)`."""
+    height, width = shape[:2]
+    return tuple(np.clip(np.asarray(box, dtype=float), 0, [width, height] * 2).tolist())

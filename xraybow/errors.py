@@ -1,0 +1,33 @@
+"""The error for input that the caller can correct."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class InputError(ValueError):
+    """Bad data or options. The command line prints the message without a traceback."""
+
+
+def choose(kind: str, name: str, table: Mapping[str, T]) -> T:
+    """Look `name` up in `table`, or say which names exist."""
+    if name not in table:
+        raise InputError(f"unknown {kind} {name!r}; choose from {', '.join(table)}")
+    return table[name]
+
+
+@contextmanager
+def reading(source: object) -> Iterator[None]:
+    """Report whatever goes wrong while parsing `source` as an InputError that names it."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{source}: {error.strerror or error}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{source}: not UTF-8 text; save it as UTF-8") from error
+    except KeyError as error:
+        raise InputError(f"{source}: {error} is missing") from error
+    except (ValueError, TypeError, AttributeError, IndexError) as error:
+        raise InputError(f"{source}: {error}") from error

@@ -1,0 +1,26 @@
+"""Frames drawn on their image."""
+
+import cv2
+import numpy as np
+
+from xraybow.features.frames import Frames
+from xraybow.features.picture import Picture, as_picture
+
+_FRACTION_BITS = 4
+
+
+def draw_frames(
+    image: np.ndarray | Picture,
+    frames: Frames,
+    colour: tuple[int, int, int] = (220, 0, 90),
+    radius: float = 3.0,
+) -> np.ndarray:
+    """An 8-bit RGB copy with each frame's ellipse, `radius` scales wide, and its direction."""
+    source = as_picture(image).colour
+    canvas = cv2.convertScaleAbs(source.pixels, alpha=255 * source.gain)
+    turn = np.linspace(0, 2 * np.pi, 33)
+    outline = np.hstack([[[0], [0]], radius * np.array([np.cos(turn), np.sin(turn)])])
+    paths = frames.xy[:, None] + (frames.shape @ outline).transpose(0, 2, 1)
+    fixed_point = np.rint(paths * 2**_FRACTION_BITS).astype(np.int32, order="C")
+    cv2.polylines(canvas, list(fixed_point), False, colour, 1, cv2.LINE_AA, _FRACTION_BITS)
+    return canvas

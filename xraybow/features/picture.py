@@ -1,0 +1,220 @@
+"""An image and what is derived from it, each part computed once, when it is first needed."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from xraybow import imaging
+from xraybow.errors import InputError
+from xraybow.features.frames import Frames
+
+LEVELS_PER_OCTAVE = 3
+BASE_SIGMA = 1.6 * 2 ** (-1 / LEVELS_PER_OCTAVE)
+"""The blur of each octave's level 0, in that octave's pixels."""
+_SENSOR_SIGMA = 0.5
+_FULL_SCALES = (255, 4095, 16383, 65535)
+_OVERSHOOT = 1.05  # air is noisy, and resampling rings
+_AIR_TOLERANCE = 0.05
+_MASK_CELL = 4
+
+
+def full_scale_of(image: np.ndarray) -> float:
+    """The value of white: the first of 1 (floats), 255, 4095, 16383 and 65535 that holds it.
+
+    16-bit images start from 4095. So a dark image keeps its darkness, and 12-bit data is
+    not taken for a dark 16-bit image.
+    """
+    if image.dtype == np.uint8:
+        return 255
+    scales = _FULL_SCALES[1:] if image.dtype.itemsize == 2 else _FULL_SCALES
+    if image.dtype.kind in "fb":
+        scales = (1, *_FULL_SCALES)
+    brightest = float(image.max())
+    return next((scale for scale in scales if brightest <= scale * _OVERSHOOT), brightest)
+
+
+class Pyramid:
+    """One image, `(h, w, channels)`, at every blur. `gain` times a pixel is 1 for white."""
+
+    def __init__(self, pixels: np.ndarray, gain: float) -> None:
+        self.pixels = pixels.reshape(*pixels.shape[:2], -1)
+        self.gain = gain
+        self.octaves = max(1, int(np.log2(min(pixels.shape[:2]))) - 2)
+        self._levels: dict[tuple[int, int], np.ndarray] = {}
+        self._halvings = [self.pixels]
+
+    def level(self, octave: int, level: int) -> np.ndarray:
+        """Every `2 ** octave`th pixel, as float32, blurred to `level_sigma(level)` of those."""
+        if (octave, level) not in self._levels:
+            if level > 0:
+                extra = np.sqrt(level_sigma(level) ** 2 - level_sigma(level - 1) ** 2)
+                image = blur(self.level(octave, level - 1), extra)
+            elif octave > 0:
+                finer = self.level(octave - 1, LEVELS_PER_OCTAVE)
+                image = np.ascontiguousarray(finer[::2, ::2])
+            else:
+                extra = np.sqrt(BASE_SIGMA**2 - _SENSOR_SIGMA**2)
+                image = blur(self.pixels.astype(np.float32, copy=False), extra)
+            self._levels[octave, level] = image
+        return self._levels[octave, level]
+
+    def halving(self, octave: int) -> np.ndarray:
+        """Every `2 ** octave`th pixel, blurred only enough to subsample. Cheaper than `level`."""
+        while len(self._halvings) <= octave:
+            half = cv2.pyrDown(self._halvings[-1])
+            self._halvings.append(half.reshape(*half.shape[:2], -1))
+        return self._halvings[octave]
+
+    def assign(
+        self, frames: Frames, smoothing: float | None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Group frames by the image that is blurred to `smoothing` times their scale.
+
+        With `None`, by the halving whose pixels are about that scale apart. Yields the image,
+        the frames' indices, and the frames in its pixels as `(n, 2, 3)` affine maps.
+        """
+        scales = np.maximum(frames.scale, 1e-6)
+        per_octave = 1 if smoothing is None else LEVELS_PER_OCTAVE
+        if smoothing is None:
+            ranks = np.floor(np.log2(scales))
+        else:
+            ranks = np.rint(per_octave * np.log2(smoothing * scales / BASE_SIGMA))
+        ranks = ranks.clip(0, per_octave * self.octaves - 1).astype(np.intp)
+        maps = np.dstack([frames.shape, frames.xy])
+        for rank in np.flatnonzero(np.bincount(ranks)):
+            octave, level = divmod(int(rank), per_octave)
+            image = self.halving(octave) if smoothing is None else self.level(octave, level)
+            members = np.flatnonzero(ranks == rank)
+            yield image, members, maps[members] / np.float32(2**octave)
+
+
+def level_sigma(level: float | np.ndarray) -> float | np.ndarray:
+    """The blur of a level, in the pixels of its octave."""
+    return BASE_SIGMA * 2 ** (level / LEVELS_PER_OCTAVE)
+
+
+def blur(image: np.ndarray, sigma: float) -> np.ndarray:
+    """A Gaussian blur, cut off at three sigma."""
+    size = 2 * round(3 * sigma) + 1
+    blurred = cv2.GaussianBlur(image, (size, size), sigma, borderType=cv2.BORDER_REPLICATE)
+    return blurred.reshape(image.shape)
+
+
+class Picture:
+    """What features are taken from. Pass one to several calls, and they share its pyramids.
+
+    Parameters
+    ----------
+    image : grey, RGB or RGBA, of any numeric type. By default, the pseudo-colour of
+        `low` and `high`.
+    low, high : raw energy images of the same size. Only `espin` needs them.
+    full_scale : the value of white in `low` and `high` if they are given, otherwise in
+        `image`. By default it is the level of air in energy images, and `full_scale_of`
+        other images.
+    """
+
+    def __init__(
+        self,
+        image: np.ndarray | None = None,
+        low: np.ndarray | None = None,
+        high: np.ndarray | None = None,
+        full_scale: float | None = None,
+    ) -> None:
+        if full_scale is not None and not full_scale > 0:
+            raise InputError(f"full_scale must be positive, not {full_scale}")
+        self._pair, self._pair_scale = None, full_scale
+        if low is not None and high is not None:
+            imaging.require_same_shape(low, high)
+            self._pair = _checked(low), _checked(high)
+            image = imaging.pseudo_colour(low, high, full_scale) if image is None else image
+            if np.shape(image)[:2] != np.shape(low):
+                sizes = f"{np.shape(image)[:2]}, {np.shape(low)}"
+                raise InputError(f"colour and energy images differ in shape: {sizes}")
+            full_scale = None
+        elif image is None or low is not None or high is not None:
+            raise InputError("a picture needs an image, or both low and high energy images")
+        pixels = _checked(image)
+        self._pixels = pixels
+        self._gain = 1 / (full_scale or full_scale_of(np.asarray(image)))
+        self.shape: tuple[int, int] = pixels.shape[:2]
+
+    @cached_property
+    def grey(self) -> Pyramid:
+        pixels = self._pixels.astype(np.float32, copy=False)
+        if pixels.ndim == 3:
+            pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+        return Pyramid(pixels, self._gain)
+
+    @cached_property
+    def colour(self) -> Pyramid:
+        pixels = self._pixels
+        if pixels.ndim == 2:
+            pixels = cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
+        return Pyramid(pixels, self._gain)
+
+    @cached_property
+    def energies(self) -> Pyramid:
+        if self._pair is None:
+            raise InputError("espin needs low and high energy images, and this data has none")
+        airs = (self._pair_scale or imaging.air_level(band) or 1 for band in self._pair)
+        return Pyramid(cv2.merge([b / np.float32(air) for b, air in zip(self._pair, airs)]), 1)
+
+    @cached_property
+    def _occupied(self) -> np.ndarray:
+        """Which cells of a coarse grid show something darker than empty belt."""
+        cells = [-(-side // _MASK_CELL) for side in self.shape]
+        # Linear at a factor of four reads the middle 2x2 of each cell, which is ample.
+        coarse = cv2.resize(self._pixels, cells[::-1], interpolation=cv2.INTER_LINEAR)
+        if coarse.ndim == 3:
+            coarse = np.minimum(np.minimum(coarse[..., 0], coarse[..., 1]), coarse[..., 2])
+        darkest, brightest = float(coarse.min()), float(coarse.max())
+        air = min(brightest, 1 / self._gain) if darkest < 1 / self._gain else brightest
+        tolerance = min(_AIR_TOLERANCE / self._gain, (air - darkest) / 2)
+        return cv2.dilate((coarse < air - tolerance).view(np.uint8), None)
+
+    def shows_something(self, xy: np.ndarray) -> np.ndarray:
+        """Which of these points are on or beside the bag rather than on empty belt."""
+        cells = self._occupied.shape[::-1]
+        x, y = ((xy + 0.5) * np.divide(cells, self.shape[::-1])).astype(np.intp).T
+        return self._occupied[y.clip(0, cells[1] - 1), x.clip(0, cells[0] - 1)] > 0
+
+    def contents(self, margin: int = 0) -> tuple[int, int, int, int]:
+        """A box around everything but empty belt, grown by `margin` pixels."""
+        x, y, width, height = cv2.boundingRect(self._occupied)
+        cell = np.divide(self.shape, self._occupied.shape)[::-1]
+        start = np.maximum(np.floor(cell * (x, y)) - margin, 0)
+        stop = np.minimum(np.ceil(cell * (x + width, y + height)) + margin, self.shape[::-1])
+        return int(start[0]), int(start[1]), int(stop[0]), int(stop[1])
+
+    def resized(self, box: tuple[int, int, int, int], size: tuple[int, int]) -> "Picture":
+        """This box of the picture, shrunk to `(width, height)`."""
+        x0, y0, x1, y1 = box
+
+        def shrink(pixels: np.ndarray) -> np.ndarray:
+            return cv2.resize(pixels[y0:y1, x0:x1], size, interpolation=cv2.INTER_AREA)
+
+        small = Picture(shrink(self._pixels), full_scale=1 / self._gain)
+        if self._pair is not None:
+            small._pair, small._pair_scale = tuple(cv2.split(shrink(self.energies.pixels))), 1
+        return small
+
+
+def as_picture(image: "np.ndarray | Picture", full_scale: float | None = None) -> Picture:
+    """Wrap an array; leave a picture as it is."""
+    return image if isinstance(image, Picture) else Picture(image, full_scale=full_scale)
+
+
+def _checked(image: np.ndarray) -> np.ndarray:
+    """The image as writable, contiguous uint8 or float32, `(h, w)` or `(h, w, 3)`."""
+    image = np.asarray(image)
+    channels = image.shape[2] if image.ndim == 3 else 1
+    if image.ndim not in (2, 3) or channels not in (1, 3, 4) or image.size == 0:
+        raise InputError(f"an image must be grey, RGB or RGBA, not of shape {image.shape}")
+    if image.dtype.kind not in "biuf":
+        raise InputError(f"an image must hold numbers, not {image.dtype}")
+    if image.ndim == 3:
+        image = image[..., 0] if channels == 1 else image[..., :3]
+    imaging.require_finite(image)
+    return np.require(image, np.uint8 if image.dtype == np.uint8 else np.float32, "CW")

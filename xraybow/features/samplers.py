@@ -1,0 +1,152 @@
+"""Dense samplers, which also cover objects that have no texture.
+
+Each takes the `spacing` of its points in pixels, and gives all of them one scale.
+"""
+
+import cv2
+import numpy as np
+
+from xraybow.errors import InputError
+from xraybow.features.corners import harris_response
+from xraybow.features.frames import Frames
+from xraybow.features.picture import Picture, level_sigma
+from xraybow.jit import kernel, vector_kernel
+
+SPACING = 8.0
+_SCALE_PER_SPACING = 0.4
+_SLIC_CELL = 6  # only centres are wanted, so superpixels need no more pixels across than this
+_SLIC_ROUNDS = 10
+_SLIC_COMPACTNESS = 20.0  # in CIELAB units
+_CANNY_THRESHOLDS = (16, 40)  # of Sobel's response to 8-bit colour
+
+
+def grid(picture: Picture, spacing: float = SPACING) -> tuple[Frames, None]:
+    """The centres of a square grid's cells."""
+    _require_spacing(spacing)
+    ys, xs = (np.arange(min(spacing, side) / 2, side, spacing) - 0.5 for side in picture.shape)
+    return _circles(np.dstack(np.meshgrid(xs, ys)), spacing), None
+
+
+def superpixels(picture: Picture, spacing: float = SPACING) -> tuple[Frames, None]:
+    """The centres of SLIC superpixels (Achanta et al., 2012)."""
+    _require_spacing(spacing)
+    cell = min(_SLIC_CELL, int(spacing))
+    size = [max(round(side / spacing), 1) * cell for side in picture.shape[::-1]]
+    colour = picture.colour
+    octave = min(max(int(np.log2(spacing / cell)), 0), colour.octaves - 1)
+    small = cv2.resize(colour.halving(octave), size, interpolation=cv2.INTER_LINEAR)
+    lab = cv2.cvtColor(cv2.convertScaleAbs(small, alpha=255 * colour.gain), cv2.COLOR_RGB2Lab)
+    # In units where a colour difference counts as much as the same distance in pixels.
+    units = np.array([100 / 255, 1, 1], np.float32) * np.float32(cell / _SLIC_COMPACTNESS)
+    planes = np.array(cv2.split(lab), np.float32) * units[:, None, None]
+    centres = _slic(planes, cell)
+    return _circles((centres + 0.5) * np.divide(picture.shape[::-1], size) - 0.5, spacing), None
+
+
+def edge_points(picture: Picture, spacing: float = SPACING) -> tuple[Frames, np.ndarray]:
+    """The best point of each segment of the colour Canny edges, and its strength.
+
+    Edge pixels are ranked by colour Harris response plus colour edge strength. The best free
+    one claims the edge within `spacing` steps, so points fall on corners first.
+    """
+    _require_spacing(spacing)
+    smooth = picture.colour.level(0, 0)
+    to_bytes = 255 * picture.colour.gain
+    dx, dy = (cv2.Sobel(smooth, -1, *order, scale=to_bytes) for order in ((1, 0), (0, 1)))
+    edges = cv2.Canny(dx.astype(np.int16), dy.astype(np.int16), *_CANNY_THRESHOLDS, L2gradient=True)
+    y, x = np.divmod(np.flatnonzero(edges), edges.shape[1])
+    edge = np.sqrt((dx[y, x] ** 2 + dy[y, x] ** 2).sum(axis=1)) / 8
+    corner = harris_response(smooth, level_sigma(0))[y, x].clip(0) ** 0.25 * to_bytes
+    strength = edge + 2 * corner
+    order = np.argsort(-strength, kind="stable")
+    chosen = order[_claim_segments(np.pad(edges, 1), x[order] + 1, y[order] + 1, round(spacing))]
+    return _circles(np.column_stack([x[chosen], y[chosen]]), spacing), strength[chosen]
+
+
+def _require_spacing(spacing: float) -> None:
+    if not spacing >= 1:
+        raise InputError(f"spacing must be at least 1 pixel, not {spacing}")
+
+
+def _circles(xy: np.ndarray, spacing: float) -> Frames:
+    return Frames.circles(xy, _SCALE_PER_SPACING * spacing)
+
+
+@vector_kernel
+def _slic(planes: np.ndarray, cell: int) -> np.ndarray:
+    """k-means on (L, a, b, x, y), where a pixel may join the 3x3 clusters around its cell."""
+    _, height, width = planes.shape
+    rows, columns = height // cell, width // cell
+    sums, centres = np.zeros((rows * columns, 6), np.float32), np.empty((rows * columns, 5), "f4")
+    # Each candidate cluster is written out per column, so that whole rows vectorise.
+    candidates, names = np.empty((9, 5, width), np.float32), np.empty((9, width), np.int32)
+    nearest, labels = np.empty(width, np.float32), np.empty(width, np.int32)
+    for round_ in range(_SLIC_ROUNDS + 1):
+        sums[:] = 0
+        for row in range(rows):
+            for k, column in np.ndindex(9, columns):
+                near_row = min(max(row + k // 3 - 1, 0), rows - 1)
+                name = near_row * columns + min(max(column + k % 3 - 1, 0), columns - 1)
+                for x in range(np.uintp(column * cell), np.uintp((column + 1) * cell)):
+                    names[k, x] = name
+                    for axis in range(5):
+                        candidates[k, axis, x] = centres[name, axis]
+            for y in range(row * cell, (row + 1) * cell):
+                nearest[:] = 1e30
+                for x in range(width):
+                    labels[x] = names[4, x]
+                for k in range(9 if round_ else 0):
+                    _offer(planes, y, candidates[k], names[k], nearest, labels)
+                for x in range(width):
+                    name = np.uintp(labels[x])
+                    for axis in range(3):
+                        sums[name, axis] += planes[axis, y, x]
+                    sums[name, 3] += x
+                    sums[name, 4] += y
+                    sums[name, 5] += 1
+        for name in range(len(sums)):
+            for axis in range(5 if sums[name, 5] else 0):
+                centres[name, axis] = sums[name, axis] / sums[name, 5]
+    return centres[sums[:, 5] > 0, 3:]
+
+
+@vector_kernel
+def _offer(
+    planes: np.ndarray,
+    y: int,
+    centres: np.ndarray,
+    names: np.ndarray,
+    nearest: np.ndarray,
+    labels: np.ndarray,
+) -> None:
+    for x in range(len(labels)):
+        light, a = planes[0, y, x] - centres[0, x], planes[1, y, x] - centres[1, x]
+        b = planes[2, y, x] - centres[2, x]
+        dx, dy = np.float32(np.int32(x)) - centres[3, x], np.float32(y) - centres[4, x]
+        distance = light * light + a * a + b * b + dx * dx + dy * dy
+        closer = np.int32(distance < nearest[x])
+        labels[x] += closer * (names[x] - labels[x])
+        nearest[x] = min(distance, nearest[x])
+
+
+@kernel
+def _claim_segments(free: np.ndarray, xs: np.ndarray, ys: np.ndarray, reach: int) -> np.ndarray:
+    """Which of the ranked pixels start a segment. Clears `free`, which has an empty border."""
+    chosen = np.zeros(len(xs), np.bool_)
+    queue = np.empty((len(xs), 3), np.intp)
+    for i in range(len(xs)):
+        if not free[ys[i], xs[i]]:
+            continue
+        chosen[i], free[ys[i], xs[i]] = True, 0
+        queue[0, 0], queue[0, 1], queue[0, 2] = xs[i], ys[i], 1
+        head, tail = 0, 1
+        while head < tail and queue[head, 2] < reach:
+            x, y, steps = queue[head]
+            head += 1
+            for v in range(y - 1, y + 2):
+                for u in range(x - 1, x + 2):
+                    if free[v, u]:
+                        free[v, u] = 0
+                        queue[tail, 0], queue[tail, 1], queue[tail, 2] = u, v, steps + 1
+                        tail += 1
+    return chosen

@@ -1,0 +1,213 @@
+"""The search across the belt, once the interval along it is given.
+
+Each view is then a row of running sums `S`, and a box from cell `l` to cell `r` scores
+`S[r] - S[l]`. The views' rows lie end to end in one array, divided by `starts`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from xraybow.jit import inline, vector_kernel
+
+NOTHING = -1e300
+"""The score of a box that does not exist. It is finite, so that loops may vectorise."""
+
+
+class Section(NamedTuple):
+    """Every elliptical cross-section of the tunnel, as the views see it.
+
+    An ellipse's squared half width is linear in its 2x2 matrix. So the half widths `k` in
+    three reference views give the matrix, and with it the half width in every other view.
+    With two reference views nothing more follows; with one, the ellipse is a circle.
+    """
+
+    middles: np.ndarray  # (centres, views): the cell boundary that each centre falls on
+    rays: np.ndarray  # centres are sorted by their first view's boundary; where each run starts
+    order: np.ndarray  # the views, references first
+    references: int
+    to_matrix: np.ndarray  # (centres, 3, 3): from the references' k^2 to (xx, xy, yy)
+    to_squares: np.ndarray  # (centres, views, 3): from the references' k^2 to each view's
+
+
+@vector_kernel
+def best_interval(
+    sums: np.ndarray, narrowest: int, widest: int, scratch: np.ndarray
+) -> tuple[float, int]:
+    """The best score of an interval of an allowed width, and its right end.
+
+    This is Kadane's scan, with van Herk's blocks for the running minimum of a sliding window.
+    """
+    count, window = len(sums) - narrowest, widest - narrowest + 1
+    best, right = NOTHING, 0
+    if window < 1:
+        return best, right
+    for block in range(0, count, window):
+        lefts, rights = sums[block:], sums[block + narrowest : block + narrowest + window]
+        low = -NOTHING
+        if block == 0:
+            for j in range(len(rights)):
+                low = min(low, lefts[j])
+                if rights[j] - low > best:
+                    best, right = rights[j] - low, j + narrowest
+            continue
+        for j in range(window - 1, -1, -1):
+            scratch[np.uintp(j)] = low
+            low = min(low, sums[np.uintp(block - window + j)])
+        low = -NOTHING
+        for j in range(len(rights)):
+            low = min(low, lefts[j])
+            score = rights[j] - min(low, scratch[j])
+            if score > best:
+                best, right = score, block + j + narrowest
+    return best, right
+
+
+@vector_kernel
+def left_end(sums: np.ndarray, right: int, narrowest: int, widest: int) -> int:
+    """Where the best interval that ends at `right` starts; the narrowest of equals."""
+    left = right - narrowest
+    for other in range(left - 1, max(right - widest, 0) - 1, -1):
+        if sums[other] < sums[left]:
+            left = other
+    return left
+
+
+@inline
+def overlap_loss(shared: float, area: float, true_area: float) -> float:
+    """One minus the squared intersection over union."""
+    overlap = shared / (area + true_area - shared)
+    return 1 - overlap * overlap
+
+
+@vector_kernel
+def best_with_loss(
+    sums: np.ndarray,
+    truth: np.ndarray,
+    shared_rows: int,
+    rows: int,
+    floor: float,
+    edges: np.ndarray,
+) -> float:
+    """The best score plus loss above `floor`, for a box of `rows` that shares some with `truth`."""
+    true_left, true_right = truth[0], truth[2]
+    true_area = (true_right - true_left) * (truth[3] - truth[1])
+    best, low = floor, -NOTHING
+    for right in range(1, len(sums)):
+        low = min(low, sums[right - 1])
+        if sums[right] - low + 1 <= best:
+            continue
+        for left in range(right):
+            score = sums[right] - sums[left]
+            if score + 1 > best:
+                shared = shared_rows * max(min(right, true_right) - max(left, true_left), 0)
+                score += overlap_loss(shared, rows * (right - left), true_area)
+                if score > best:
+                    best, edges[0, 0], edges[0, 1] = score, left, right
+    return best
+
+
+@vector_kernel
+def best_section(
+    sums: np.ndarray,
+    starts: np.ndarray,
+    widths: np.ndarray,
+    section: Section,
+    view_scores: np.ndarray,
+    floor: float,
+    exact: bool,
+    centred: np.ndarray,
+    edges: np.ndarray,
+) -> tuple[float, int]:
+    """The best cross-section above `floor` and its centre or, unless `exact`, a bound on it.
+
+    The bound lets each view choose its own width about a shared centre. `view_scores` are the
+    views' unconstrained optima, and `centred` is scratch space like `sums`.
+    """
+    middles, views = section.middles, len(widths)
+    total = view_scores.sum()
+    for view in range(views):
+        row = sums[starts[view] : starts[view + 1]]
+        scores = centred[starts[view] : starts[view + 1]]
+        scores[:] = NOTHING
+        for k in range((widths[view, 0] + 1) // 2, widths[view, 1] // 2 + 1):
+            rights, inner = row[2 * k :], scores[k:]
+            for c in range(len(rights)):
+                inner[c] = max(inner[c], rights[c] - row[c])
+        total -= view_scores[view]
+        view_scores[view] = NOTHING
+        for c in range(len(scores)):
+            view_scores[view] = max(view_scores[view], scores[c])
+        total += view_scores[view]
+        if view_scores[view] == NOTHING or total <= floor:
+            return floor, -1
+
+    best, chosen, others = floor, -1, total - view_scores[0]
+    for ray in range(len(section.rays) - 1):
+        if centred[ray] + others <= best:
+            continue
+        for centre in range(np.uintp(section.rays[ray]), np.uintp(section.rays[ray + 1])):
+            bound = centred[ray]
+            for view in range(1, views):
+                bound += centred[np.uintp(starts[view] + middles[centre, view])]
+            if bound > best and exact:
+                bound = _best_ellipse(
+                    sums, starts, widths, section, centre, centred, bound, best, edges
+                )
+            if bound > best:
+                best, chosen = bound, np.intp(centre)
+    return best, chosen
+
+
+@vector_kernel
+def _best_ellipse(
+    sums: np.ndarray,
+    starts: np.ndarray,
+    widths: np.ndarray,
+    section: Section,
+    centre: int,
+    centred: np.ndarray,
+    bound: float,
+    best: float,
+    edges: np.ndarray,
+) -> float:
+    """Try the references' half widths in turn, while what each gives up leaves a chance."""
+    middles, order, references = section.middles[centre], section.order, section.references
+
+    def reach(rank: int) -> tuple[int, int]:
+        view = order[rank]
+        room = min(middles[view], starts[view + 1] - starts[view] - 1 - middles[view])
+        return (widths[view, 0] + 1) // 2, min(widths[view, 1] // 2, room) + 1
+
+    def regret(rank: int, k: int) -> float:
+        at = starts[order[rank]] + middles[order[rank]]
+        return centred[at] - (sums[at + k] - sums[at - k])
+
+    def mix(row: np.ndarray, a: int, b: int, c: int) -> float:
+        return np.float64(row[0]) * a * a + np.float64(row[1]) * b * b + np.float64(row[2]) * c * c
+
+    first = reach(0)
+    second = reach(1) if references > 1 else (0, 1)
+    third = reach(2) if references > 2 else (0, 1)
+    matrix, squares = section.to_matrix[centre], section.to_squares[centre]
+    for a in range(first[0], first[1]):
+        after_first = bound - regret(0, a)
+        for b in range(second[0], second[1] if after_first > best else 0):
+            after_second = after_first - (regret(1, b) if references > 1 else 0.0)
+            for c in range(third[0], third[1] if after_second > best else 0):
+                score = after_second - (regret(2, c) if references > 2 else 0.0)
+                if score <= best:
+                    continue
+                xx, xy = mix(matrix[0], a, b, c), mix(matrix[1], a, b, c)
+                if references > 2 and xx * mix(matrix[2], a, b, c) < xy * xy:
+                    continue
+                for rank in range(references, len(order)):
+                    k = int(np.sqrt(max(mix(squares[order[rank]], a, b, c), 0.0)) + 0.5)
+                    least, past = reach(rank)
+                    score = score - regret(rank, k) if least <= k < past else NOTHING
+                if score > best:
+                    best = score
+                    for view in range(len(order)):
+                        k = int(np.sqrt(max(mix(squares[view], a, b, c), 0.0)) + 0.5)
+                        edges[view, 0], edges[view, 1] = middles[view] - k, middles[view] + k
+    return best

@@ -1,0 +1,160 @@
+"""Between pixels and the cells in which the search works."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from xraybow.errors import InputError
+from xraybow.search import along
+from xraybow.search.across import NOTHING, Section
+
+MAX_CELLS = 2**27
+"""The tables take 16 bytes a cell, so this is 2 GiB."""
+
+
+@dataclass(frozen=True)
+class SizeLimits:
+    """The inclusive (least, most) width and height of a box in pixels, and of width / height."""
+
+    width: tuple[float, float] = (0, math.inf)
+    height: tuple[float, float] = (0, math.inf)
+    aspect: tuple[float, float] = (0, math.inf)
+
+    def transposed(self) -> "SizeLimits":
+        """The same limits with x and y exchanged."""
+        least, most = (1 / ratio if ratio else math.inf for ratio in self.aspect[::-1])
+        return SizeLimits(self.height, self.width, (least, most))
+
+
+class Points(NamedTuple):
+    """One view's `(n, 2)` points, their `(n,)` weights, and the image's (height, width)."""
+
+    xy: np.ndarray
+    weights: np.ndarray
+    shape: tuple[int, int]
+
+
+def checked_points(xy: ArrayLike, weights: ArrayLike, shape: Sequence[int]) -> Points:
+    """`Points` as float64, or a message that says what is wrong with them."""
+    xy, weights = np.asarray(xy, dtype=float), np.asarray(weights, dtype=float)
+    xy = xy if xy.size else xy.reshape(0, 2)
+    if weights.ndim != 1 or xy.shape != (len(weights), 2):
+        raise InputError(f"points must be (n, 2) and weights (n,), not {xy.shape}, {weights.shape}")
+    if not np.isfinite(xy.sum() + weights.sum()):
+        raise InputError("the points or weights hold NaN or infinite values")
+    if len(shape) < 2 or min(shape[:2]) < 1:
+        raise InputError(f"shape must be a positive (height, width), not {tuple(shape)}")
+    return Points(xy, weights, (shape[0], shape[1]))
+
+
+class Optimum(NamedTuple):
+    """Boxes in cells: one `(left, top, right, bottom)` row per view, or `None` if none exists."""
+
+    boxes: np.ndarray | None
+    score: float
+    gap: float
+    centre: int
+
+
+class Grid:
+    """The points of several views, in cells. Points outside the grid are left out.
+
+    `places[v]` holds each point's (column, row) in fractions of a cell.
+    """
+
+    def __init__(
+        self,
+        places: Sequence[np.ndarray],
+        weights: Sequence[np.ndarray],
+        widths: Sequence[int],
+        height: int,
+    ) -> None:
+        if height * sum(widths) > MAX_CELLS:
+            raise InputError(
+                f"{sum(widths)} x {height} cells is over the limit of {MAX_CELLS:,}; "
+                "search with larger cells"
+            )
+        starts = np.cumsum([0, *(width + 1 for width in widths)])
+        parts = []
+        for place, weight, width, start in zip(places, weights, widths, starts):
+            x, y = place.T
+            kept = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+            if not kept.all():
+                x, y, weight = x[kept], y[kept], weight[kept]
+            parts.append((y.astype(np.intp), x.astype(np.intp) + start, weight))
+        rows, columns, values = map(np.concatenate, zip(*parts))
+        self.cells = along.Cells(rows, columns, values, height, starts)
+        self._tables = np.empty((height + 1, 2, starts[-1]))
+
+    def search(
+        self,
+        limits: along.Limits,
+        threshold: float = -math.inf,
+        max_nodes: int | None = None,
+        truth: np.ndarray | None = None,
+        section: Section | None = None,
+    ) -> Optimum:
+        """The best boxes that score above `threshold`."""
+        floor = max(float(threshold), NOTHING)
+        budget = 2**62 if max_nodes is None else max(int(max_nodes), 1)
+        score, ceiling, top, bottom, edges, centre = along.search(
+            self.cells, limits, floor, budget, self._tables, truth, section
+        )
+        if bottom == top:
+            return Optimum(None, -math.inf, math.inf if ceiling > floor else 0.0, -1)
+        boxes = np.empty((len(edges), 4), np.intp)
+        boxes[:, ::2], boxes[:, 1::2] = edges, (top, bottom)
+        inside = self.inside(boxes)
+        if truth is None:  # a plain sum, free of the tables' rounding
+            ceiling, score = ceiling - score, float(self.cells.weights[inside].sum())
+            ceiling += score
+            self._trim_rows(boxes, self.cells.rows[inside], limits)
+        return Optimum(boxes, score, ceiling - score, centre)
+
+    def inside(self, boxes: np.ndarray) -> np.ndarray:
+        """The indices of the points in these boxes, which share their rows."""
+        rows, columns, _, _, starts = self.cells
+        covered = np.zeros(starts[-1], bool)
+        for start, (left, _, right, _) in zip(starts.tolist(), boxes.tolist()):
+            covered[start + left : start + right] = True
+        band = np.flatnonzero((rows >= boxes[0, 1]) & (rows < boxes[0, 3]))
+        return band[covered[columns[band]]]
+
+    def spend(self, boxes: np.ndarray) -> None:
+        """Remove the positive weights in these boxes, so that the next search looks elsewhere."""
+        inside = self.inside(boxes)
+        self.cells.weights[inside] = self.cells.weights[inside].clip(max=0)
+
+    @staticmethod
+    def _trim_rows(boxes: np.ndarray, rows: np.ndarray, limits: along.Limits) -> None:
+        """Empty rows score nothing. Of the boxes that tie, take the one snug around its points."""
+        if len(rows) == 0:
+            return
+        top, bottom, first, past = boxes[0, 1], boxes[0, 3], rows.min(), rows.max() + 1
+        by_aspect = math.ceil(((boxes[:, 2] - boxes[:, 0]) / limits.aspects[:, 1]).max() - 1e-9)
+        height = max(past - first, limits.heights[0], by_aspect)
+        top = min(max((first + past - height) // 2, top), bottom - height)
+        boxes[:, 1::2] = top, top + height
+
+
+def cell_limits(
+    limits: Sequence[SizeLimits], cell_widths: Sequence[float], cell_height: float
+) -> along.Limits:
+    """Each view's limits, in cells of this size. The views share a height that suits them all."""
+
+    def whole(least: float, most: float, size: float) -> tuple[int, int]:
+        least, most = (min(value / size, along.UNLIMITED) for value in (least, most))
+        return max(math.ceil(least - 1e-9), 1), math.floor(most + 1e-9)
+
+    least, most = max(each.height[0] for each in limits), min(each.height[1] for each in limits)
+    widths = [whole(*each.width, size) for each, size in zip(limits, cell_widths)]
+    aspects = [
+        [min(ratio * cell_height / size, along.UNLIMITED) for ratio in each.aspect]
+        for each, size in zip(limits, cell_widths)
+    ]
+    heights = whole(least, most, cell_height)
+    return along.Limits(heights, np.array(widths, np.intp), np.array(aspects, float))
