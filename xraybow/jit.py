@@ -62,7 +62,9 @@ def add_lanes(_context: Any, target: Any, at: Any, source: Any, start: Any, gain
         def pointer(position: int) -> Any:
             array = context.make_array(signature.args[position])
             data = array(context, builder, arguments[position]).data
-            return builder.bitcast(builder.gep(data, [arguments[position + 1]]), vector.as_pointer())
+            return builder.bitcast(
+                builder.gep(data, [arguments[position + 1]]), vector.as_pointer()
+            )
 
         first = builder.insert_element(vector(ir.Undefined), arguments[4], ir.IntType(32)(0))
         gains = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
@@ -72,3 +74,15 @@ def add_lanes(_context: Any, target: Any, at: Any, source: Any, start: Any, gain
         return context.get_dummy_value()
 
     return numba.void(target, numba.intp, source, numba.intp, numba.float32), emit
+
+
+@inline
+def draw_next(order: np.ndarray, position: int, stop: int, state: int) -> int:
+    """One step of a shuffle: swap a random one of `order[position:stop]` to the front.
+
+    The caller keeps the returned `state`, so the order is the same on any thread.
+    """
+    state = state * 48271 % 2147483647
+    pick = position + state % (stop - position)
+    order[pick], order[position] = order[position], order[pick]
+    return state

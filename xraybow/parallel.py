@@ -1,7 +1,7 @@
 """The one level of parallelism: independent items on threads, results in order."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from typing import TypeVar
@@ -48,6 +48,12 @@ def single_threaded_libraries() -> Iterator[None]:
             yield
     finally:
         cv2.setNumThreads(opencv_threads)
+
+
+def without_openmp() -> AbstractContextManager:
+    """Keep scikit-learn on this thread, where its sums do not depend on the number of cores."""
+    # The pools are listed afresh: OpenMP loads with scikit-learn, maybe after `_thread_pools`.
+    return ThreadpoolController().limit(limits=1, user_api="openmp")
 
 
 def parallel_map(

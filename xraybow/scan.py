@@ -108,7 +108,28 @@ class Dataset:
         )
 
 
-def class_names(scans: Sequence[Scan]) -> tuple[str, ...]:
-    """Every annotated class, sorted."""
+@dataclass(frozen=True)
+class Detection:
+    """One object that a detector found: its box in one or more views, by the view's index."""
+
+    scan: str
+    label: str
+    score: float
+    boxes: Mapping[int, Box]
+    box_3d: Box | None = None
+
+
+def class_names(scans: Sequence[Scan], wanted: Sequence[str] | None = None) -> tuple[str, ...]:
+    """The classes that have a box, sorted; or `wanted`, once each is known to have one."""
     views = (view for scan in scans for view in scan.views)
-    return tuple(sorted({item.label for view in views for item in view.objects or ()}))
+    found = {item.label for view in views for item in view.objects or () if not item.difficult}
+    for label in wanted or ():
+        if label not in found:
+            known = ", ".join(sorted(found)) or "none"
+            raise InputError(f"no training scan holds the class {label!r}; the classes are {known}")
+    return tuple(dict.fromkeys(wanted or sorted(found)))
+
+
+def single_views(scans: Sequence[Scan]) -> list[Scan]:
+    """Every view as a scan of its own."""
+    return [scan.select_views([v]) for scan in scans for v in range(len(scan.views))]

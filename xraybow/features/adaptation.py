@@ -5,16 +5,14 @@ import numpy as np
 from xraybow.features import patches
 from xraybow.features.descriptors import CHUNK
 from xraybow.features.frames import Frames
-from xraybow.features.patches import Lattice, differences, layout, sample
+from xraybow.features.patches import LEVELS, Lattice, differences, sample
 from xraybow.features.picture import Picture, as_picture
 from xraybow.jit import vector_kernel
 
-_DIRECTIONS = 32
+_DIRECTIONS = 64
 _DIRECTION_PATCH = Lattice(12, 0.8)
-# Four partial histograms, so that successive samples do not wait for each other.
-_DIRECTION_CELLS = layout(
-    np.eye(4)[np.arange(144) % 4] * _DIRECTION_PATCH.window(2.2)[:, None], _DIRECTIONS, True
-)
+_DIRECTION_WINDOW = _DIRECTION_PATCH.window(2.2)
+_DIRECTION_BLUR = np.exp(-(np.arange(-7, 8, dtype=np.float32) ** 2) / (2 * 2.4**2))
 _SHAPE_PATCH = Lattice(16, 0.75)
 _SHAPE_WINDOW = _SHAPE_PATCH.window(2.8)
 _SHAPE_SMOOTHING = 0.5
@@ -31,7 +29,7 @@ def orient(image: np.ndarray | Picture, frames: Frames) -> Frames:
         for start in range(0, len(members), CHUNK):
             chunk = slice(start, start + CHUNK)
             measured = patches.gradients(level, maps[chunk], patch.points, patch.side)
-            angles[members[chunk]] = _peaks(patches.pool(*measured, _DIRECTION_CELLS))
+            angles[members[chunk]] = _peaks(*measured, _DIRECTION_WINDOW)
     return frames.turned(angles)
 
 
@@ -51,23 +49,27 @@ def adapt_affine(image: np.ndarray | Picture, frames: Frames) -> Frames:
 
 
 @vector_kernel
-def _peaks(partial_histograms: np.ndarray) -> np.ndarray:
-    n = _DIRECTIONS
-    angles = np.empty(len(partial_histograms), np.float32)
-    wrapped, smooth = np.empty(n + 6, np.float32), np.empty(n + 2, np.float32)
-    for i, parts in enumerate(partial_histograms):
-        for b in range(n + 6):
-            k = (b + n - 3) % n
-            wrapped[b] = parts[k] + parts[n + k] + parts[2 * n + k] + parts[3 * n + k]
-        for b in range(n + 2):
-            near = np.float32(4) * (wrapped[b + 1] + wrapped[b + 3])
-            smooth[b] = wrapped[b] + wrapped[b + 4] + near + np.float32(6) * wrapped[b + 2]
-        best = 1
-        for b in range(2, n + 1):
-            best = b if smooth[b] > smooth[best] else best
-        before, peak, after = smooth[best - 1], smooth[best], smooth[best + 1]
+def _peaks(levels: np.ndarray, strengths: np.ndarray, window: np.ndarray) -> np.ndarray:
+    n, width, reach = _DIRECTIONS, LEVELS // _DIRECTIONS, len(_DIRECTION_BLUR) // 2
+    angles = np.empty(len(levels), np.float32)
+    histogram, smooth = np.empty(n, np.float32), np.empty(n, np.float32)
+    wrapped = np.empty(n + 2 * reach, np.float32)
+    for i in range(len(levels)):
+        for b in range(n):
+            histogram[b] = smooth[b] = 0
+        for s in range(len(window)):
+            histogram[np.uintp(levels[i, s]) // np.uintp(width)] += strengths[i, s] * window[s]
+        for b in range(len(wrapped)):
+            wrapped[b] = histogram[(b - reach) & (n - 1)]
+        for b in range(len(smooth)):
+            for k in range(len(_DIRECTION_BLUR)):
+                smooth[b] += _DIRECTION_BLUR[k] * wrapped[np.uintp(b + k)]
+        best, peak = 0, smooth[0]
+        for b in range(1, n):
+            best, peak = (b, smooth[b]) if smooth[b] > peak else (best, peak)
+        before, after = smooth[best - 1], smooth[(best + 1) % n]
         shift = 0.5 * (after - before) / max(2 * peak - before - after, 1e-30)
-        angles[i] = (best - 1 + shift) * 2 * np.pi / n
+        angles[i] = ((best + shift) * width + (width - 1) / 2) * 2 * np.pi / LEVELS
     return angles
 
 

@@ -85,7 +85,10 @@ def _add_gradient_products(image: np.ndarray, moments: np.ndarray) -> None:
         above, row, below = image[y - 1, 1:], image[y], image[y + 1, 1:]
         xx, xy, yy = moments[0, y, 1:], moments[1, y, 1:], moments[2, y, 1:]
         for x in range(len(row) - 2):
-            dx, dy = np.float32(0.5) * (row[x + 2] - row[x]), np.float32(0.5) * (below[x] - above[x])
+            dx, dy = (
+                np.float32(0.5) * (row[x + 2] - row[x]),
+                np.float32(0.5) * (below[x] - above[x]),
+            )
             xx[x] += dx * dx
             xy[x] += dx * dy
             yy[x] += dy * dy

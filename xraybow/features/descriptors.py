@@ -46,8 +46,7 @@ def _rings() -> tuple[np.ndarray, Layout]:
     counts = np.array([4, 8, 12, 16, 20])
     ring = np.repeat(np.arange(5), counts)
     turn = np.concatenate([(np.arange(n) + k % 2 / 2) / n for k, n in enumerate(counts)])
-    order = np.argsort(turn, kind="stable")  # neighbours add to different cells, so they overlap
-    ring, angle = ring[order], 2 * np.pi * turn[order]
+    angle = 2 * np.pi * turn
     points = SPIN_RADIUS * (ring + 0.5) / 5 * np.array([np.cos(angle), np.sin(angle)])
     return points.astype(np.float32), layout(np.eye(5)[ring] / (5 * counts), 10, circular=False)
 
@@ -145,7 +144,7 @@ def _histograms(
                 histograms = patches.pool(*measured, cells)
                 if of_gradients:
                     _normalise(histograms, np.float32(1e-4 / pyramid.gain), root)
-                elif root:
+                if root:
                     np.sqrt(histograms, out=histograms)
                 found[name][members[chunk]] = histograms.reshape(-1, found[name].shape[1])
     return found
@@ -165,5 +164,6 @@ def _normalise(histograms: np.ndarray, faintest: np.float32, root: bool) -> None
             row[k] = min(row[k], cap)
             total += row[k]
             squares += row[k] * row[k]
+        gain = np.float32(1) / (total if root else np.sqrt(squares))
         for k in range(len(row)):
-            row[k] = np.sqrt(row[k] / total) if root else row[k] / np.sqrt(squares)
+            row[k] *= gain

@@ -9,6 +9,12 @@ from xraybow.features.picture import Picture, as_picture
 _FRACTION_BITS = 4
 
 
+def as_rgb(image: np.ndarray | Picture) -> np.ndarray:
+    """An 8-bit RGB copy to draw on."""
+    source = as_picture(image).colour
+    return cv2.convertScaleAbs(source.pixels, alpha=255 * source.gain)
+
+
 def draw_frames(
     image: np.ndarray | Picture,
     frames: Frames,
@@ -16,8 +22,7 @@ def draw_frames(
     radius: float = 3.0,
 ) -> np.ndarray:
     """An 8-bit RGB copy with each frame's ellipse, `radius` scales wide, and its direction."""
-    source = as_picture(image).colour
-    canvas = cv2.convertScaleAbs(source.pixels, alpha=255 * source.gain)
+    canvas = as_rgb(image)
     turn = np.linspace(0, 2 * np.pi, 33)
     outline = np.hstack([[[0], [0]], radius * np.array([np.cos(turn), np.sin(turn)])])
     paths = frames.xy[:, None] + (frames.shape @ outline).transpose(0, 2, 1)

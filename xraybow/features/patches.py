@@ -1,6 +1,6 @@
 """Sampling an image in a frame's own coordinates, and pooling the samples into histograms.
 
-Every descriptor, and the choice of orientation, is the same two steps: measure a level (a
+Every descriptor is the same two steps: measure a level (a
 gradient's direction, or an intensity) and a strength at each sample, then add the level's
 soft bins to the cells that the sample belongs to.
 """
@@ -13,6 +13,7 @@ from xraybow.jit import LANES, add_lanes, inline, vector_kernel
 
 LEVELS = 256
 """Directions and intensities are quantised this finely, then spread over bins by a table."""
+_GROUP = 8
 
 
 class Layout(NamedTuple):
@@ -168,17 +169,36 @@ def pool(levels: np.ndarray, strengths: np.ndarray, layout: Layout) -> np.ndarra
     cells, weights, bins, n_cells, n_bins = layout
     stride, table = bins.shape[1], bins.reshape(-1)
     histograms = np.empty((len(levels), n_cells * n_bins), np.float32)
-    padded = np.empty(n_cells * stride, np.float32)
-    for i in range(len(levels)):
-        padded[:] = 0
+    # A group of frames is pooled side by side, so that no addition waits for the one before.
+    soft_bins = np.empty(_GROUP * LANES, np.float32)
+    sums = np.empty(n_cells * _GROUP * LANES, np.float32)
+    for first in range(0, len(levels), _GROUP):
+        group = min(_GROUP, len(levels) - first)
         for lane in range(0, stride, LANES):
-            for k in range(cells.shape[1]):
-                for s in range(len(cells)):
-                    gain = strengths[i, s] * weights[s, k]
-                    add_lanes(
-                        padded, cells[s, k] * stride + lane, table, levels[i, s] * stride + lane, gain
-                    )
-        for cell in range(n_cells):
-            for b in range(n_bins):
-                histograms[i, np.uintp(cell * n_bins + b)] = padded[np.uintp(cell * stride + b)]
+            sums[:] = 0
+            for s in range(len(cells)):
+                if cells.shape[1] == 1:  # no other cell would reuse the soft bins
+                    at = np.intp(cells[s, 0]) * (_GROUP * LANES)
+                    for j in range(group):
+                        i = np.uintp(first + j)
+                        gain = strengths[i, s] * weights[s, 0]
+                        add_lanes(sums, at + j * LANES, table, levels[i, s] * stride + lane, gain)
+                    continue
+                for j in range(_GROUP * LANES):
+                    soft_bins[j] = 0
+                for j in range(group):
+                    i = np.uintp(first + j)
+                    start = levels[i, s] * stride + lane
+                    add_lanes(soft_bins, j * LANES, table, start, strengths[i, s])
+                for k in range(cells.shape[1]):
+                    weight, at = weights[s, k], np.intp(cells[s, k]) * (_GROUP * LANES)
+                    if weight == 0:
+                        break
+                    for j in range(0, _GROUP * LANES, LANES):
+                        add_lanes(sums, at + j, soft_bins, j, weight)
+            for j in range(group):
+                for cell in range(n_cells):
+                    to, at = np.uintp(cell * n_bins + lane), np.uintp((cell * _GROUP + j) * LANES)
+                    for b in range(np.uintp(min(LANES, n_bins - lane))):
+                        histograms[np.uintp(first + j), to + b] = sums[at + b]
     return histograms

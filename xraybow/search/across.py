@@ -75,9 +75,8 @@ def left_end(sums: np.ndarray, right: int, narrowest: int, widest: int) -> int:
 
 @inline
 def overlap_loss(shared: float, area: float, true_area: float) -> float:
-    """One minus the squared intersection over union."""
-    overlap = shared / (area + true_area - shared)
-    return 1 - overlap * overlap
+    """The square of one minus the intersection over union."""
+    return (1 - shared / (area + true_area - shared)) ** 2
 
 
 @vector_kernel

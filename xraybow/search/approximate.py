@@ -11,11 +11,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from xraybow import boxes
-from xraybow.boxes import Box
 from xraybow.errors import InputError
 from xraybow.geometry import Geometry
 from xraybow.search.grid import Points, SizeLimits, checked_points
 from xraybow.search.multi import Linked, best_linked_boxes
+from xraybow.search.nearby import Edges, around, best_among
 
 CLOSE_DEGREES = 40
 LEEWAY = 0.1
@@ -35,6 +35,7 @@ def approximate_linked_boxes(
     k: int = 1,
     *,
     limits: Sequence[SizeLimits] | None = None,
+    threshold: float = -math.inf,
     cell: float = 4,
     step_mm: float = 4,
 ) -> list[Linked]:
@@ -53,11 +54,11 @@ def approximate_linked_boxes(
         step_mm=step_mm,
         circular=True,
     )
-    found = [complete(each, close, views, geometry, limits, cell) for each in rough]
-    return sorted(found, key=lambda each: -each.score)
+    found = [_complete(each, close, views, geometry, limits, cell) for each in rough]
+    return sorted((each for each in found if each.score > threshold), key=lambda each: -each.score)
 
 
-def complete(
+def _complete(
     rough: Linked,
     close: Sequence[int],
     views: Sequence[Points],
@@ -71,52 +72,26 @@ def complete(
     for number, view in enumerate(views):
         if number in close:
             left, _, right, _ = geometry.to_belt(rough.boxes[close.index(number)])
-            lefts, rights = _around(left, right, cell)
+            across = around(left, right, cell, LEEWAY)
         else:
-            lefts, rights = _either_side(rough, number, view, geometry, limits[number], cell)
-        tops, bottoms = _around(*(belt + geometry.offset(number)), cell)
-        xy = geometry.to_belt(view.xy)
-        box, score = _best_among(xy, view.weights, lefts, tops, rights, bottoms)
+            across = _either_side(rough, number, view, geometry, limits[number], cell)
+        top, bottom = belt + geometry.offset(number)
+        along = around(top, bottom, cell, LEEWAY)
+        box, score = best_among(geometry.to_belt(view.xy), view.weights, across, along)
         found.append((boxes.clip(geometry.to_belt(box), view.shape), score))
     linked, scores = zip(*found)
     return Linked(linked, sum(scores), rough.box_3d)
 
 
-def _around(start: float, stop: float, cell: float) -> tuple[np.ndarray, np.ndarray]:
-    reach = int(LEEWAY * (stop - start) / cell)
-    moves = np.arange(-reach, reach + 1) * cell
-    return start + moves, stop + moves
-
-
 def _either_side(
     rough: Linked, number: int, view: Points, geometry: Geometry, limits: SizeLimits, cell: float
-) -> tuple[np.ndarray, np.ndarray]:
+) -> Edges:
     """The left and right edges to try in a remaining view."""
     side = geometry.to_belt(view.shape[::-1])[0]
     if rough.box_3d is None:  # a single close view gives no depth
-        edges = np.arange(math.ceil(side / cell) + 1) * cell
+        edges = np.arange(math.ceil(side / cell) + 1.0) * cell
         return edges[:-1], edges[1:]
     least, most = limits.width if geometry.belt_axis == "rows" else limits.height
     middle = geometry.views[number].project(boxes.centres(rough.box_3d)[:2])
     reach = np.arange(max(least, cell) / 2, max(min(most, side), least, cell) / 2 + cell / 2, cell)
     return middle - reach[::-1], middle + reach
-
-
-def _best_among(
-    xy: np.ndarray,
-    weights: np.ndarray,
-    lefts: np.ndarray,
-    tops: np.ndarray,
-    rights: np.ndarray,
-    bottoms: np.ndarray,
-) -> tuple[Box, float]:
-    """The best box with its edges among these few, by trying them all."""
-    xs, ys = np.union1d(lefts, rights), np.union1d(tops, bottoms)
-    table = np.zeros((len(ys) + 1, len(xs) + 1))
-    np.add.at(table, (ys.searchsorted(xy[:, 1], "right"), xs.searchsorted(xy[:, 0], "right")), weights)
-    table = table.cumsum(axis=0).cumsum(axis=1)
-    strips = table[ys.searchsorted(bottoms)] - table[ys.searchsorted(tops), None]
-    scores = strips[..., None, xs.searchsorted(rights)] - strips[..., xs.searchsorted(lefts), None]
-    scores[..., lefts[:, None] >= rights] = -np.inf
-    t, b, left, right = np.unravel_index(scores.argmax(), scores.shape)
-    return (lefts[left], tops[t], rights[right], bottoms[b]), float(scores.max())

@@ -96,7 +96,9 @@ def best_linked_boxes(
             linked.append(boxes.clip(geometry.to_belt([left, top, right, bottom]), view.shape))
         result = Linked(tuple(linked), optimum.score, None, optimum.gap)
         if space is not None:
-            x0, y0, x1, y1 = space.cross_section(optimum.centre, boxes.sizes(optimum.boxes)[:, 0] / 2)
+            x0, y0, x1, y1 = space.cross_section(
+                optimum.centre, boxes.sizes(optimum.boxes)[:, 0] / 2
+            )
             z0, z1 = (interval - offsets[0]) * (geometry.mm_per_line or 1)
             result = replace(result, box_3d=tuple(map(float, (x0, y0, z0, x1, y1, z1))))
         found.append(result)

@@ -81,7 +81,7 @@ def best_boxes(
 def loss_augmented_box(
     xy: ArrayLike, weights: ArrayLike, shape: Sequence[int], truth: ArrayLike, *, cell: float = 1
 ) -> Found:
-    """The box of the highest total weight plus `1 - IoU^2` with `truth`, rounded to cells."""
+    """The box of the highest total weight plus `(1 - IoU)^2` with `truth`, rounded to cells."""
     grid = _grid(xy, weights, shape, cell)
     anything = cell_limits([SizeLimits()], [cell], cell)
     return _found(grid.search(anything, truth=snap(truth, cell)), shape, cell)

@@ -9,7 +9,7 @@ moves alpha to the example's most violated constraint from its least violated on
 import numpy as np
 from scipy import sparse
 
-from xraybow.jit import inline, vector_kernel
+from xraybow.jit import draw_next, inline, vector_kernel
 
 _STEPS_PER_VISIT = 3
 _MAX_SWEEPS = 20_000
@@ -29,7 +29,11 @@ def solve(
     """
     w = directions.T @ alpha
     # Unsigned indices spare the test for negative ones in the inner loops.
-    rows = directions.indptr.astype(np.uint64), directions.indices.astype(np.uint32), directions.data
+    rows = (
+        directions.indptr.astype(np.uint64),
+        directions.indices.astype(np.uint32),
+        directions.data,
+    )
     _ascend(rows, losses, starts, alpha, w, float(C), float(tolerance))
     return w
 
@@ -89,14 +93,15 @@ def _ascend(
             dual -= 0.5 * w[k] * w[k]
         gap, visited, position = 0.0, active, 0
         while position < active:
-            state = state * 48271 % 2147483647  # its own generator: the same on every thread
-            pick = position + state % (active - position)
-            i = order[pick]
-            order[pick], order[position] = order[position], i
+            state = draw_next(order, position, active, state)
+            i = order[position]
             first, count = starts[i], starts[i + 1] - starts[i]
             worst, owed = 0.0, 0.0
             for j in range(count):
-                violations[j], before[j] = losses[first + j] - _dot(rows, first + j, w), alpha[first + j]
+                violations[j], before[j] = (
+                    losses[first + j] - _dot(rows, first + j, w),
+                    alpha[first + j],
+                )
                 worst = max(worst, violations[j])
                 owed += alpha[first + j] * violations[j]
             if C * worst - owed <= 1e-12 * C:  # settled: leave it out until the others are

@@ -1,0 +1,35 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from xraybow.datasets import multiview
+from xraybow.simulation import simulate_dataset, simulate_scan
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("XRAYBOW_REAL_DATA"):
+        pytest.skip("XRAYBOW_REAL_DATA does not name a folder of real scans")
+    return Path(os.environ["XRAYBOW_REAL_DATA"])
+
+
+@pytest.fixture(scope="session")
+def bag():
+    """The colour, low and high images of one simulated view."""
+    view = simulate_scan(3).views[1]
+    return view.load(view.bands)
+
+
+@pytest.fixture(scope="session")
+def small_set(tmp_path_factory):
+    """A folder of a few simulated bags. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("bags")
+    multiview.write(simulate_dataset(20, 8, seed=1), folder)
+    return folder
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)

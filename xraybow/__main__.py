@@ -1,0 +1,5 @@
+import sys
+
+from xraybow.cli import main
+
+sys.exit(main())

@@ -1,0 +1,117 @@
+"""Does this bag hold the class? Bags of words and one kernel SVM per class (section 3)."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from xraybow.encoding import BagOfWords, as_scans
+from xraybow.errors import InputError, choose
+from xraybow.kernels import KERNELS
+from xraybow.parallel import parallel_map
+from xraybow.scan import Scan, class_names, single_views
+from xraybow.svm import KernelSVM
+from xraybow.vocabulary import shares
+
+MULTIVIEW = {"max": np.max, "avg": np.mean, "bag": np.mean}
+"""How a bag's scores are joined. With `bag` there is one, from the views' summed histogram."""
+
+
+class BagClassifier(BaseEstimator):
+    """Scores each scan for each class, one class against the rest.
+
+    Parameters
+    ----------
+    feature, n_words, spacing : see `BagOfWords`.
+    per_class : one dictionary for each class, as in the paper, instead of one for all.
+    kernel, C : see `KernelSVM`.
+    multiview : the `max` or `avg` of the views' scores, or one score of the whole `bag`.
+    classes : by default, all that are annotated.
+    """
+
+    def __init__(
+        self,
+        feature: str = "cspin",
+        n_words: int = 1000,
+        per_class: bool = False,
+        kernel: str = "intersection",
+        C: float | None = None,
+        multiview: str = "avg",
+        classes: Sequence[str] | None = None,
+        spacing: int | None = None,
+        n_jobs: int = -1,
+        random_state: int | None = 0,
+    ) -> None:
+        self.feature = feature
+        self.n_words = n_words
+        self.per_class = per_class
+        self.kernel = kernel
+        self.C = C
+        self.multiview = multiview
+        self.classes = classes
+        self.spacing = spacing
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, scans: Sequence[Scan], y: object = None) -> Self:
+        """Learn from annotated scans."""
+        choose("kernel", self.kernel, KERNELS)
+        choose("multi-view rule", self.multiview, MULTIVIEW)
+        self.classes_ = class_names(scans, self.classes)
+        for label in self.classes_:
+            if not any(scan.holds(label) is False for scan in scans):
+                raise InputError(f"every training scan holds {label!r}; some must be without it")
+        own = self.classes_ if self.per_class else None
+        self.encoder_ = BagOfWords(
+            self.feature, self.n_words, own, self.spacing, self.n_jobs, self.random_state
+        ).fit(scans)
+        return self.fit_counts(scans, self.count(scans))
+
+    def count(self, scans: Sequence[Scan]) -> list[np.ndarray]:
+        """Each scan's `BagOfWords.count`, which serves any kernel and multi-view rule."""
+        return parallel_map(self.encoder_.count, scans, self.n_jobs, "features")
+
+    def fit_counts(self, scans: Sequence[Scan], counts: Sequence[np.ndarray]) -> Self:
+        """Learn only the SVMs, from scans that were already counted."""
+
+        def learn(label: str) -> KernelSVM:
+            histograms, bags = self._histograms(counts, label)
+            units = scans if self.multiview == "bag" else single_views(scans)
+            holds = np.array([unit.holds(label) for unit in units], float)
+            known = ~np.isnan(holds)
+            machine = KernelSVM(self.kernel, self.C, self.random_state)
+            return machine.fit(histograms[known], holds[known] > 0, bags[known])
+
+        self.machines_ = parallel_map(learn, self.classes_, self.n_jobs, "training")
+        return self
+
+    def decision_function(self, scans: Sequence[Scan | np.ndarray]) -> np.ndarray:
+        """`(scans, classes)` scores, in the order of `classes_`. Above 0 means present."""
+        check_is_fitted(self)
+        return self.decide_counts(self.count(as_scans(scans)))
+
+    def predict(self, scans: Sequence[Scan | np.ndarray]) -> np.ndarray:
+        """`(scans, classes)` booleans."""
+        return self.decision_function(scans) > 0
+
+    def decide_counts(self, counts: Sequence[np.ndarray]) -> np.ndarray:
+        """`decision_function` of scans that were already counted."""
+        scores = np.empty((len(counts), len(self.classes_)))
+        for column, label in enumerate(self.classes_ if len(counts) else ()):
+            histograms, bags = self._histograms(counts, label)
+            each = self.machines_[column].decision_function(histograms)
+            per_bag = np.split(each, np.flatnonzero(np.diff(bags)) + 1)
+            scores[:, column] = [MULTIVIEW[self.multiview](views) for views in per_bag]
+        return scores
+
+    def _histograms(
+        self, counts: Sequence[np.ndarray], label: str
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """One row per view, or per bag, and the bag of each row."""
+        parts = [each[:, self.encoder_.dictionary_of(label)] for each in counts]
+        if self.multiview == "bag":
+            parts = [part.sum(axis=0, keepdims=True) for part in parts]
+        rows = shares(np.concatenate(parts))
+        return rows.reshape(len(rows), -1), np.repeat(np.arange(len(parts)), list(map(len, parts)))

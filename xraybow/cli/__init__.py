@@ -1,0 +1,25 @@
+"""The `xraybow` command. Each subcommand is a module with a `run(options)`, loaded when used."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+from xraybow.cli.options import parser
+from xraybow.errors import InputError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command line, and return its exit code."""
+    options = parser().parse_args(arguments)
+    try:
+        from xraybow.parallel import progress_bars
+
+        with progress_bars():
+            importlib.import_module(f"xraybow.cli.{options.command}").run(options)
+    except (InputError, OSError) as error:
+        print(f"xraybow: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("xraybow: interrupted", file=sys.stderr)
+        return 130
+    return 0

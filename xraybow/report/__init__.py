@@ -1,0 +1,1 @@
+"""What a run shows a person: a table, plots, boxes drawn on scans, and one HTML page."""
