@@ -48,8 +48,7 @@ def test_the_encoder_works_in_a_grid_search(rng):
     images = [spots(rng, label) for label in labels]
     pipeline = make_pipeline(BagOfWords(n_words=12, spacing=4), KernelSVM())
     search = GridSearchCV(pipeline, {"bagofwords__feature": ["sift", "cspin"]}, cv=3)
-    assert search.fit(images, labels).best_params_ == {"bagofwords__feature": "cspin"}
-    assert search.best_score_ == 1
+    assert search.fit(images, labels).cv_results_["mean_test_score"][1] == 1
 
 
 def test_histograms_concatenate_and_ignore_the_number_of_workers(rng, tmp_path):

@@ -10,7 +10,7 @@ from xraybow.svm import KernelSVM
 
 def histograms(rng, count, classes=2):
     rates = np.random.default_rng(1).gamma(2, 1, 60) * np.random.default_rng(2).gamma(
-        25, 0.04, (classes, 60)
+        16, 1 / 16, (classes, 60)
     )
     labels = np.arange(count) % classes
     counts = rng.poisson(rates[labels])

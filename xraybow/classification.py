@@ -1,6 +1,6 @@
 """Does this bag hold the class? Bags of words and one kernel SVM per class (section 3)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
 import numpy as np
@@ -15,7 +15,11 @@ from xraybow.scan import Scan, class_names, single_views
 from xraybow.svm import KernelSVM
 from xraybow.vocabulary import shares
 
-MULTIVIEW = {"max": np.max, "avg": np.mean, "bag": np.mean}
+MULTIVIEW: dict[str, Callable[[np.ndarray], float]] = {
+    "max": np.max,
+    "avg": np.mean,
+    "bag": np.mean,
+}
 """How a bag's scores are joined. With `bag` there is one, from the views' summed histogram."""
 
 

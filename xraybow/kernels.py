@@ -2,7 +2,7 @@
 
 The additive ones sum a function of each pair of bins, and that function is 0 where either
 bin is. So only the non-empty bins of one side are visited, each against a vector of rows of
-the other. Sums are taken in float32.
+the other. Their sums are taken in float32.
 """
 
 from collections.abc import Callable
@@ -29,10 +29,9 @@ def linear_kernel(X: ArrayLike, Y: ArrayLike | None = None) -> np.ndarray:
 def rbf_kernel(X: ArrayLike, Y: ArrayLike | None = None, gamma: float = 1.0) -> np.ndarray:
     """`exp(-gamma |x - y|^2)`."""
     first, second = _pair(X, Y, signed=True)
-    centre = first.mean(axis=0) if len(first) else 0  # less cancels in float32
-    first, second = first - centre, second - centre
-    distances = (first**2).sum(axis=1)[:, None] + (second**2).sum(axis=1) - 2 * first @ second.T
-    return np.exp(-np.float32(gamma) * distances.clip(0))
+    from sklearn.metrics import pairwise  # slow to import, and only needed here
+
+    return pairwise.rbf_kernel(first.astype(float), second.astype(float), gamma)
 
 
 def intersection_kernel(X: ArrayLike, Y: ArrayLike | None = None, n_jobs: int = -1) -> np.ndarray:
@@ -73,7 +72,7 @@ def _pair(X: ArrayLike, Y: ArrayLike | None, signed: bool) -> tuple[np.ndarray, 
 
 def _checked(histograms: ArrayLike, signed: bool) -> np.ndarray:
     values = histograms.toarray() if isinstance(histograms, _SPARSE) else histograms
-    values = np.require(values, np.float32, "CW")
+    values = np.require(values, np.float32, ["C", "W"])
     if values.ndim != 2:
         raise InputError(f"histograms must be the rows of a 2D array, not of shape {values.shape}")
     least = values.min(initial=0)

@@ -119,7 +119,7 @@ class KernelSVM(ClassifierMixin, BaseEstimator):
             (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
         ]
 
-    def _rows(self, X: np.ndarray) -> sparse.csr_array:
+    def _rows(self, X: ArrayLike) -> sparse.csr_array:
         if self.kernel != "rbf":
             check_non_negative(X, f"KernelSVM with the {self.kernel} kernel")
         return sparse.csr_array(X)

@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 from skimage.segmentation import slic
 
 from xraybow.features import Frames, Picture, describe_many, detect, draw_frames, orient
+from xraybow.features.samplers import superpixels
 
 NAMES = ["harris", "harris-laplace", "harris-affine", "hessian-laplace", "hessian-affine"]
 NAMES += ["super", "hedge", "grid"]
@@ -65,7 +66,7 @@ def test_superpixels_agree_with_scikit_image_on_a_mosaic(rng):
     mosaic = np.dstack([colours, colours[..., 0] // 2])[rows][:, columns]
     labels = slic(mosaic, 36, compactness=20, enforce_connectivity=False)
     expected = [np.argwhere(labels == k).mean(axis=0)[::-1] for k in np.unique(labels)]
-    found = detect(mosaic, "super", spacing=24).xy
+    found = superpixels(Picture(mosaic), spacing=24)[0].xy
     assert len(found) == 36
     assert KDTree(expected).query(found)[0].mean() < 1.5
 
@@ -121,8 +122,9 @@ def test_other_forms_of_an_image_give_the_same_frames(bag, name):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_a_faint_image_is_not_taken_for_a_blank_one(bag, name):
-    assert len(detect(1 - (1 - bag["colour"] / 255) / 50, name)) > 10
+def test_a_faint_or_dark_image_is_not_taken_for_a_blank_one(bag, name):
+    assert len(detect(1 - (1 - bag["colour"] / 255) / 10, name)) > 10
+    assert len(detect(bag["colour"].astype(np.uint16), name)) > 10
 
 
 def test_threads_get_the_same_answers(bag):

@@ -118,7 +118,7 @@ def test_the_papers_approximation_finds_a_round_object():
 def test_geometry_overrules_a_stronger_decoy_in_one_view():
     views, truth, _ = shadows(scanner(), (-150, 100), (40, 40), 0, (100, 200))
     xy, weights, _ = views[1]
-    weights[boxes.inside(xy, (560, 100, 640, 200))] = 1.5
+    weights[boxes.inside(xy, (560, 100, 640, 200))] = 2
     linked, free = (best_linked_boxes(views, g)[0].boxes[1] for g in (scanner(), Geometry()))
     assert boxes.overlap(linked, truth[1]) > 0.8
     assert boxes.overlap(free, truth[1]) == 0

@@ -75,6 +75,17 @@ def test_objective_equals_an_independent_qp_solver(seed, C):
     assert max(learner.dual_curve) <= C * reference.fun * (1 + 1e-6)
 
 
+def test_many_clean_views_count_as_much_as_the_objects():
+    made = examples(0)
+    plain, swamped = (Localisation(made + made[::3] * n, 1, WORDS) for n in (1, 5))
+    objectives = []
+    for problem in (plain, swamped):
+        learner = NSlackSVM(problem)
+        learner.fit(1.0, tolerance=1e-6)
+        objectives.append(learner.primal_curve[-1])
+    assert objectives[1] == pytest.approx(objectives[0], rel=1e-5)
+
+
 def test_a_warm_start_on_a_subset_reaches_that_subsets_optimum():
     problem, subset = Localisation(examples(0, 60), 1, WORDS), np.arange(0, 60, 2)
     warm, cold = NSlackSVM(problem), NSlackSVM(problem)

@@ -56,8 +56,8 @@ def read_detections(path: Path, scans: Sequence[Scan], classes: Sequence[str]) -
     places = defaultdict(set)
     for scan in scans:
         for number, view in enumerate(scan.views):
-            for key in (view.file_name, PurePosixPath(view.file_name).name):
-                places[key].add((scan.name, number))
+            for alias in (view.file_name, PurePosixPath(view.file_name).name):
+                places[alias].add((scan.name, number))
     labels = {label.casefold(): label for label in classes} | {label: label for label in classes}
 
     found: dict[Any, Detection] = {}

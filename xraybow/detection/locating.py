@@ -19,9 +19,6 @@ from xraybow.search import (
     best_linked_boxes,
 )
 
-TEMPERATURE = 0.2
-POWER = 0.5
-"""Of `average_nearby` in one view, as a share of the margin."""
 SEARCHES = {
     "exact": "all views at once",
     "approximate": "the paper's: close views first",
@@ -69,10 +66,16 @@ class Locator:
             # Averaging only lowers a score, so the search may prune at `min_score`.
             floor = max(min_score - self.bias, 0) * len(group)
             method = best_linked_boxes if singly or search == "exact" else approximate_linked_boxes
-            settings = {"limits": limits, "cell": self.cell, "step_mm": step_mm, "threshold": floor}
-            for found in method(points, geometry, count, **settings):
-                temperature = TEMPERATURE * len(group) ** POWER
-                mean = average_nearby(found, points, geometry, limits, self.cell, temperature)
+            for found in method(
+                points,
+                geometry,
+                count,
+                limits=limits,
+                threshold=floor,
+                cell=self.cell,
+                step_mm=step_mm,
+            ):
+                mean = average_nearby(found, points, geometry, limits, self.cell)
                 for view, box in zip(points, found.boxes):  # evidence counts for one object only
                     view.weights[boxes.inside(view.xy, box) & (view.weights > 0)] = 0
                 score = mean.score / len(group) + self.bias

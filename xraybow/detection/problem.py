@@ -1,9 +1,9 @@
 """Localising one class, as a structured problem (Blaschko and Lampert, 2008).
 
 An output is a box of cells, or the empty box for "no object". Its joint feature is the count
-of each word in it, their total and a constant, and is zero for the empty box. The loss is `(1 - IoU)^2`.
-Each true box is an example of its own, without the points of the view's other objects; a
-view without the class is an example whose truth is the empty box.
+of each word in it, their total and a constant; and zero for the empty box. The loss is
+`(1 - IoU)^2`. Each true box is an example of its own, without the points of the view's other
+objects. A view without the class is an example whose truth is the empty box.
 """
 
 import hashlib
@@ -56,17 +56,21 @@ class Localisation:
         self._points = starts, np.ascontiguousarray(np.concatenate(places)), np.concatenate(bins)
         # The word counts of a true box are scaled to length 1, and so is their total. That gives
         # C one meaning everywhere.
-        self._gains = np.ones(n_bins + 1)
+        self._gains, self._costs = np.ones(n_bins + 1), np.ones(len(examples))
         positives = np.flatnonzero(self.truth[:, 2])
         squares = self.joint_feature(positives, self.truth[positives]).power(2).sum(axis=0)
         means = np.r_[np.full(n_bins, squares[:-2].sum()), squares[-2]] / max(len(positives), 1)
         self._gains = 1 / np.sqrt(means.clip(1))
+        # Clean views together count no more than the objects. Otherwise a hard class is
+        # cheapest to give up on. Scaling an example's features and loss scales its slack.
+        clean = self.truth[:, 2] == 0
+        self._costs[clean] = min(max(len(positives), 1) / max(clean.sum(), 1), 1)
 
     def fingerprint(self) -> str:
         """Differs whenever the problem does."""
         digest = hashlib.sha256()
         for array in (*self._points, self.truth):
-            digest.update(array.reshape(-1).view(np.uint8))
+            digest.update(array.reshape(-1).data)
         return digest.hexdigest()
 
     def word_weights(self, w: np.ndarray) -> tuple[np.ndarray, float]:
@@ -74,22 +78,26 @@ class Localisation:
         return np.r_[w[:-2] * self._gains[:-1] + w[-2] * self._gains[-1], 0], float(w[-1])
 
     def joint_feature(self, examples: np.ndarray, outputs: np.ndarray) -> sparse.csr_array:
-        rows = _count(self._points, examples, outputs, self._gains)
+        rows = _count(self._points, examples, outputs, self._gains, self._costs)
         return sparse.csr_array(rows, shape=(len(examples), len(self._gains) + 1))
 
     def loss(self, examples: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-        return _losses(self.truth[examples], outputs)
+        return self._costs[examples] * _losses(self.truth[examples], outputs)
 
     def loss_augmented_inference(
         self, examples: np.ndarray, w: np.ndarray, floors: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         weights, bias = self.word_weights(w)
-        return _infer(self._points, self._sizes, self.truth, examples, weights, bias, floors)
+        costs = self._costs[examples]
+        outputs, values = _infer(
+            self._points, self._sizes, self.truth, examples, weights, bias, floors / costs
+        )
+        return outputs, values * costs
 
 
 @kernel
 def _count(
-    points: tuple, examples: np.ndarray, outputs: np.ndarray, gains: np.ndarray
+    points: tuple, examples: np.ndarray, outputs: np.ndarray, gains: np.ndarray, costs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     starts, places, bins = points
     n_bins, room = len(gains) - 1, 1
@@ -107,10 +115,10 @@ def _count(
                         counts[bins[p, slot]] += 1
             counts[n_bins] = counts[:n_bins].sum()
             for word in range(n_bins + 1):
-                indices[at], values[at] = word, counts[word] * gains[word]
+                indices[at], values[at] = word, counts[word] * gains[word] * costs[i]
                 at += values[at] > 0
                 counts[word] = 0
-            indices[at], values[at] = n_bins + 1, 1
+            indices[at], values[at] = n_bins + 1, costs[i]
             at += 1
         ends[row + 1] = at
     return values[:at], indices[:at], ends

@@ -105,9 +105,12 @@ class SubwindowDetector(BaseEstimator):
         views = [view for scan in scans for view in scan.views]
         most = max(len(view.boxes(label)) for view in views for label in self.classes_)
         self.max_detections_ = self.max_detections or most + 2
-        paths = [checkpoints and Path(checkpoints, f"{n}.zip") for n in range(len(self.classes_))]
+        paths = [
+            Path(checkpoints, f"{n}.zip") if checkpoints else None
+            for n in range(len(self.classes_))
+        ]
         self.models_ = [
-            ClassTrainer(label, scans, words, self.encoder_, path or None).train(
+            ClassTrainer(label, scans, words, self.encoder_, path).train(
                 self.C, self.false_alarm_rate, best_only
             )
             for label, path in zip(self.classes_, paths)

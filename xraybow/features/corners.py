@@ -2,7 +2,7 @@
 
 After Mikolajczyk and Schmid (2004): a point is a spatial maximum of the scale-normalised
 response, and is kept at the scale where the normalised Laplacian peaks. Responses are taken
-to the power that makes them a contrast, so `threshold` is a fraction of white for both.
+to the power that makes them a contrast, so `threshold` is a share of the image's for both.
 """
 
 from collections.abc import Callable
@@ -23,7 +23,7 @@ _BORDER = 2
 def harris(picture: Picture, threshold: float = HARRIS_THRESHOLD) -> tuple[Frames, np.ndarray]:
     """Corners at the finest scale, and their strengths."""
     image, sigma = picture.grey.level(0, 0), level_sigma(0)
-    found = _maxima(harris_response(image, sigma), (threshold / picture.grey.gain / sigma) ** 4)
+    found = _maxima(harris_response(image, sigma), (threshold * picture.contrast / sigma) ** 4)
     return Frames.circles(found[:, :2], _INTEGRATION * sigma), found[:, 2]
 
 
@@ -60,7 +60,7 @@ def _across_scales(
     for octave in range(pyramid.octaves):
         for level in range(1, LEVELS_PER_OCTAVE + 1):
             sigma = level_sigma(level - finer)
-            to_contrast = pyramid.gain * sigma ** (2 - finer)
+            to_contrast = sigma ** (2 - finer) / picture.contrast
             response = respond(pyramid.level(octave, level - finer), sigma)
             points = _maxima(response, (threshold / to_contrast) ** power)
             before, here, after = (

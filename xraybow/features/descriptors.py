@@ -119,7 +119,7 @@ def describe_many(
     for name in descriptors:
         band, of_gradients, cells = choose("descriptor", name, DESCRIPTORS)
         groups.setdefault((band, of_gradients), {})[name] = cells
-    found = {}
+    found: dict[str, np.ndarray] = {}
     for (band, of_gradients), layouts in groups.items():
         found |= _histograms(getattr(picture, band), frames, of_gradients, layouts, root)
     return [found[name] for name in descriptors]

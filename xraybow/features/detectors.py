@@ -59,7 +59,7 @@ def detect(
         `hessian-affine`; or one of the samplers `super`, `hedge` and `grid`.
     max_points : keep only the strongest, or for `super` and `grid` an even selection.
     oriented : turn each frame to its dominant gradient.
-    threshold : for detectors, the least response, as a fraction of white.
+    threshold : for detectors, the least response, as a share of the image's contrast.
     spacing : for samplers, the distance between points in pixels.
     full_scale : the value of white in `image`; see `Picture`.
 

@@ -198,7 +198,7 @@ def pool(levels: np.ndarray, strengths: np.ndarray, layout: Layout) -> np.ndarra
                         add_lanes(sums, at + j, soft_bins, j, weight)
             for j in range(group):
                 for cell in range(n_cells):
-                    to, at = np.uintp(cell * n_bins + lane), np.uintp((cell * _GROUP + j) * LANES)
+                    to, of = np.uintp(cell * n_bins + lane), np.uintp((cell * _GROUP + j) * LANES)
                     for b in range(np.uintp(min(LANES, n_bins - lane))):
-                        histograms[np.uintp(first + j), to + b] = sums[at + b]
+                        histograms[np.uintp(first + j), to + b] = sums[of + b]
     return histograms

@@ -14,7 +14,7 @@ LEVELS_PER_OCTAVE = 3
 BASE_SIGMA = 1.6 * 2 ** (-1 / LEVELS_PER_OCTAVE)
 """The blur of each octave's level 0, in that octave's pixels."""
 _SENSOR_SIGMA = 0.5
-_FULL_SCALES = (255, 4095, 16383, 65535)
+_FULL_SCALES: tuple[int, ...] = (255, 4095, 16383, 65535)
 _OVERSHOOT = 1.05  # air is noisy, and resampling rings
 _AIR_TOLERANCE = 0.05
 _MASK_CELL = 4
@@ -43,7 +43,7 @@ class Pyramid:
         self.gain = gain
         self.octaves = max(1, int(np.log2(min(pixels.shape[:2]))) - 2)
         self._levels: dict[tuple[int, int], np.ndarray] = {}
-        self._halvings = [self.pixels]
+        self._halvings = {0: self.pixels}
 
     def level(self, octave: int, level: int) -> np.ndarray:
         """Every `2 ** octave`th pixel, as float32, blurred to `level_sigma(level)` of those."""
@@ -62,9 +62,9 @@ class Pyramid:
 
     def halving(self, octave: int) -> np.ndarray:
         """Every `2 ** octave`th pixel, blurred only enough to subsample. Cheaper than `level`."""
-        while len(self._halvings) <= octave:
-            half = cv2.pyrDown(self._halvings[-1])
-            self._halvings.append(half.reshape(*half.shape[:2], -1))
+        if octave not in self._halvings:
+            half = cv2.pyrDown(self.halving(octave - 1))
+            self._halvings[octave] = half.reshape(*half.shape[:2], -1)
         return self._halvings[octave]
 
     def assign(
@@ -90,7 +90,7 @@ class Pyramid:
             yield image, members, maps[members] / np.float32(2**octave)
 
 
-def level_sigma(level: float | np.ndarray) -> float | np.ndarray:
+def level_sigma(level: float) -> float:
     """The blur of a level, in the pixels of its octave."""
     return BASE_SIGMA * 2 ** (level / LEVELS_PER_OCTAVE)
 
@@ -162,17 +162,25 @@ class Picture:
         return Pyramid(cv2.merge([b / np.float32(air) for b, air in zip(self._pair, airs)]), 1)
 
     @cached_property
-    def _occupied(self) -> np.ndarray:
-        """Which cells of a coarse grid show something darker than empty belt."""
+    def _coarse(self) -> np.ndarray:
+        """The darkest channel on a coarse grid, as a fraction of white."""
         cells = [-(-side // _MASK_CELL) for side in self.shape]
         # Linear at a factor of four reads the middle 2x2 of each cell, which is ample.
         coarse = cv2.resize(self._pixels, cells[::-1], interpolation=cv2.INTER_LINEAR)
         if coarse.ndim == 3:
             coarse = np.minimum(np.minimum(coarse[..., 0], coarse[..., 1]), coarse[..., 2])
-        darkest, brightest = float(coarse.min()), float(coarse.max())
-        air = min(brightest, 1 / self._gain) if darkest < 1 / self._gain else brightest
-        tolerance = min(_AIR_TOLERANCE / self._gain, (air - darkest) / 2)
-        return cv2.dilate((coarse < air - tolerance).view(np.uint8), None)
+        return coarse * np.float32(self._gain)
+
+    @cached_property
+    def contrast(self) -> float:
+        """From the darkest to the brightest part, in pixel values. Thresholds are shares of it."""
+        return min(max(float(np.ptp(self._coarse)), 1e-6), 1) / self._gain
+
+    @cached_property
+    def _occupied(self) -> np.ndarray:
+        """Which cells of the coarse grid show something darker than empty belt."""
+        air = min(float(self._coarse.max()), 1)
+        return cv2.dilate((self._coarse < air - _AIR_TOLERANCE * abs(air)).view(np.uint8), None)
 
     def shows_something(self, xy: np.ndarray) -> np.ndarray:
         """Which of these points are on or beside the bag rather than on empty belt."""
@@ -217,4 +225,4 @@ def _checked(image: np.ndarray) -> np.ndarray:
     if image.ndim == 3:
         image = image[..., 0] if channels == 1 else image[..., :3]
     imaging.require_finite(image)
-    return np.require(image, np.uint8 if image.dtype == np.uint8 else np.float32, "CW")
+    return np.require(image, np.uint8 if image.dtype == np.uint8 else np.float32, ["C", "W"])

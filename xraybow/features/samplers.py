@@ -51,9 +51,11 @@ def edge_points(picture: Picture, spacing: float = SPACING) -> tuple[Frames, np.
     """
     _require_spacing(spacing)
     smooth = picture.colour.level(0, 0)
-    to_bytes = 255 * picture.colour.gain
+    to_bytes = 255 / picture.contrast
     dx, dy = (cv2.Sobel(smooth, -1, *order, scale=to_bytes) for order in ((1, 0), (0, 1)))
-    edges = cv2.Canny(dx.astype(np.int16), dy.astype(np.int16), *_CANNY_THRESHOLDS, L2gradient=True)
+    edges = cv2.Canny(
+        *(d.clip(-4e3, 4e3).astype(np.int16) for d in (dx, dy)), *_CANNY_THRESHOLDS, L2gradient=True
+    )
     y, x = np.divmod(np.flatnonzero(edges), edges.shape[1])
     edge = np.sqrt((dx[y, x] ** 2 + dy[y, x] ** 2).sum(axis=1)) / 8
     corner = harris_response(smooth, level_sigma(0))[y, x].clip(0) ** 0.25 * to_bytes

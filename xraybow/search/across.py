@@ -154,7 +154,7 @@ def best_section(
                     sums, starts, widths, section, centre, centred, bound, best, edges
                 )
             if bound > best:
-                best, chosen = bound, np.intp(centre)
+                best, chosen = bound, int(centre)
     return best, chosen
 
 

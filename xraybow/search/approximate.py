@@ -71,12 +71,11 @@ def _complete(
     found = []
     for number, view in enumerate(views):
         if number in close:
-            left, _, right, _ = geometry.to_belt(rough.boxes[close.index(number)])
-            across = around(left, right, cell, LEEWAY)
+            box = rough.boxes[close.index(number)]
+            across = around(geometry.to_belt(box)[::2], cell, LEEWAY)
         else:
             across = _either_side(rough, number, view, geometry, limits[number], cell)
-        top, bottom = belt + geometry.offset(number)
-        along = around(top, bottom, cell, LEEWAY)
+        along = around(belt + geometry.offset(number), cell, LEEWAY)
         box, score = best_among(geometry.to_belt(view.xy), view.weights, across, along)
         found.append((boxes.clip(geometry.to_belt(box), view.shape), score))
     linked, scores = zip(*found)

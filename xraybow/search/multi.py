@@ -85,7 +85,7 @@ def best_linked_boxes(
     found: list[Linked] = []
     while len(found) < k:
         floor = max(threshold, 0) if found else threshold
-        optimum = grid.search(allowed, floor, max_nodes, section=space and space.section)
+        optimum = grid.search(allowed, floor, max_nodes, section=space.section if space else None)
         if optimum.boxes is None:
             break
         grid.spend(optimum.boxes)

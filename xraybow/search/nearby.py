@@ -18,14 +18,16 @@ from xraybow.search.grid import Points, SizeLimits
 from xraybow.search.multi import Linked
 
 _REACH = 0.5  # how far an edge may move, as a share of the box's size
+_WARMTH = 0.7  # the temperature, as a share of the chance spread
 _MOST_MOVES = 5  # each way
 
 Edges = tuple[np.ndarray, np.ndarray]
 """The starts and the stops to try along one axis."""
 
 
-def around(start: float, stop: float, cell: float, reach: float = _REACH) -> Edges:
+def around(interval: np.ndarray, cell: float, reach: float = _REACH) -> Edges:
     """Both ends of an interval, moved by whole cells."""
+    start, stop = interval
     cells = int(reach * (stop - start) / cell + 1e-9)
     stride = max(math.ceil(cells / _MOST_MOVES), 1)
     moves = np.arange(-(cells // stride), cells // stride + 1) * float(stride * cell)
@@ -38,7 +40,8 @@ def best_among(
     """The best box with its edges among these, and its score."""
     scores = _scores(np.ascontiguousarray(xy), weights, *across, *along)
     t, b, left, right = np.unravel_index(scores.argmax(), scores.shape)
-    return (across[0][left], along[0][t], across[1][right], along[1][b]), float(scores.max())
+    box = across[0][left], along[0][t], across[1][right], along[1][b]
+    return tuple(map(float, box)), float(scores.max())
 
 
 def average_nearby(
@@ -47,18 +50,23 @@ def average_nearby(
     geometry: Geometry,
     limits: Sequence[SizeLimits],
     cell: float,
-    temperature: float,
+    temperature: float | None = None,
 ) -> Linked:
     """The mean of the boxes near `found` that keep to the limits and share a belt interval.
 
-    Its score is their soft maximum, `temperature * log(mean(exp(score / temperature)))`.
+    Its score is their soft maximum, `temperature * log(mean(exp(score / temperature)))`. The
+    default temperature follows the spread that chance alone gives the score of such a box.
     """
+    if temperature is None:
+        counts = (boxes.inside(view.xy, box).sum() for view, box in zip(views, found.boxes))
+        variance = sum(n * view.weights.var() for n, view in zip(counts, views) if n)
+        temperature = max(_WARMTH * math.sqrt(variance), 1e-9)
     belt = geometry.to_belt(found.boxes)
-    tops, bottoms = around(*(belt[0, 1::2] - geometry.offset(0)), cell)
+    tops, bottoms = around(belt[0, 1::2] - geometry.offset(0), cell)
     logs, ends = np.zeros((len(tops), len(bottoms))), []
     for v, (view, allowed) in enumerate(zip(views, limits)):
         allowed = allowed if geometry.belt_axis == "rows" else allowed.transposed()
-        (lefts, rights), offset = around(*belt[v, ::2], cell), geometry.offset(v)
+        (lefts, rights), offset = around(belt[v, ::2], cell), geometry.offset(v)
         xy = np.ascontiguousarray(geometry.to_belt(view.xy))
         scores = _scores(xy, view.weights, lefts, rights, tops + offset, bottoms + offset)
         ranges = np.array([allowed.width, allowed.height, allowed.aspect], float)
@@ -149,7 +157,7 @@ def _soften(
                 allowed &= ranges[k, 0] - 1e-6 <= size <= ranges[k, 1] + 1e-6
             if not allowed and (t, b, left, right) != middle:
                 scores[t, b, left, right] = -np.inf
-            peak = max(peak, scores[t, b, left, right])
+            peak = max(peak, float(scores[t, b, left, right]))
         for left, right in np.ndindex(len(lefts), len(rights)):
             if scores[t, b, left, right] > peak - 12 * temperature:
                 share = np.exp((scores[t, b, left, right] - peak) / temperature)

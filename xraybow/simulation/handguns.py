@@ -93,7 +93,7 @@ def _revolver(
     calibre, drum = u(7, 10), u(32, 42)
     start = 92 if has_cylinder else 50
     barrel = max(length - start - 15, 45)
-    for y in (10,) if has_cylinder else (10, -4):
+    for y in (10.0,) if has_cylinder else (10.0, -4.0):
         size = (barrel, calibre + 7, calibre + 7)
         gun.shell(ROD, "steel", (start + barrel / 2, y + 22 * stripped, 0), size, 3.2)
         if loaded and not has_cylinder:

@@ -1,0 +1,1 @@
+"""Speed against peers, and the paper's studies. docs/benchmarks.md lists the commands."""

@@ -1,0 +1,103 @@
+"""Section 4 of Bastan et al. (2013) on simulated bags: features, and the number of views."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from benchmarks.classification_study import channels
+from benchmarks.common import header, parts, row
+from xraybow.detection import SubwindowDetector
+from xraybow.encoding import BagOfWords, Words
+from xraybow.evaluation import rank_detections, summarise
+from xraybow.geometry import Geometry
+from xraybow.parallel import parallel_map
+from xraybow.report.table import percent
+from xraybow.scan import Dataset, Detection, Scan
+from xraybow.simulation import CLASSES, simulate_dataset
+
+_ALL_FIVE = "heslap-sift+cspin,harlap-sift+cspin,super-cspin"
+_FEATURES = ["heslap-sift", "heslap-sift,harlap-sift", "heslap-sift+cspin", _ALL_FIVE]
+
+Encoded = Sequence[Sequence[Words]]
+
+
+@cache
+def bags() -> Dataset:
+    return simulate_dataset(800, 500, seed=31)
+
+
+def encoded(model: SubwindowDetector, data: Dataset) -> tuple[Encoded, Encoded]:
+    model.classes_, model.encoder_ = CLASSES, BagOfWords(model.feature).fit(data.train)
+    return model.encode(data.train), model.encode(data.test)
+
+
+def detect(
+    model: SubwindowDetector, scans: Sequence[Scan], words: Encoded, search: str
+) -> list[Detection]:
+    found = parallel_map(lambda pair: model.locate(*pair, search), list(zip(scans, words)))
+    return [detection for each in found for detection in each]
+
+
+def cells(scans: Sequence[Scan], found: Sequence[Detection], criterion: str = "area") -> list[str]:
+    summary = summarise(scans, {c: rank_detections(scans, found, c, criterion) for c in CLASSES})
+    return [percent(summary["ap"][c], summary["intervals"]["ap"][c]) for c in CLASSES]
+
+
+def views() -> None:
+    """Every row is scored on the true boxes of the first view."""
+    data, model = bags(), SubwindowDetector()
+    train, test = encoded(model, data)
+    start = time.perf_counter()
+    model.fit_words(data.train, train)
+    print(f"\nTraining, with C chosen: {(time.perf_counter() - start) / 3:.0f} s a class")
+    first = data.select_views([0]).test
+    header("views", "search", *(f"{c}, {by}" for by in ("area", "distance") for c in CLASSES))
+    for count, search in [*((n, "exact") for n in (1, 2, 3, 4)), (4, "approximate")]:
+        scans = data.select_views(range(count)).test
+        found = detect(model, scans, [each[:count] for each in test], search)
+        row([count, search, *cells(first, found), *cells(first, found, "distance")])
+        if count == 4:
+            row([count, f"{search}, 3D overlap", *cells(scans, found, "3d"), "", "", ""])
+
+
+def features() -> None:
+    """Scored on the true boxes of all views."""
+    data, model = bags(), SubwindowDetector(_ALL_FIVE)
+    splits = encoded(model, data)
+    header("feature", "words", *(f"{c}, {n}" for n in ("single view", "4 views") for c in CLASSES))
+    for feature in _FEATURES:
+        kept = np.array([pair in channels(feature) for pair in channels(_ALL_FIVE)] + [False])
+
+        def only(view: Words, kept: np.ndarray = kept) -> Words:
+            wanted = kept[view.indices[0] // model.n_words]
+            indices = np.where(wanted, view.indices, model.encoder_.n_bins_)
+            used = wanted.any(axis=1)
+            return Words(view.xy[used], indices[:, used], view.shape)
+
+        train, test = ([[only(view) for view in scan] for scan in each] for each in splits)
+        model.fit_words(data.train, train)
+        found = (detect(model, data.test, test, search) for search in ("single", "exact"))
+        results = [cell for each in found for cell in cells(data.test, each)]
+        row([f"`{feature}`", int(kept.sum()) * model.n_words, *results])
+
+
+def two_views() -> None:
+    """From below and from the side, with no geometry. Scored on the first view's true boxes."""
+    data = simulate_dataset(300, 300, seed=41).select_views([0, 3])
+    both, test = (
+        [replace(s, geometry=Geometry()) for s in each] for each in (data.train, data.test)
+    )
+    one = [replace(s, views=(s.views[0], replace(s.views[1], objects=None))) for s in both]
+    first = data.select_views([0])
+    header("training boxes", "views searched", *CLASSES)
+    model = SubwindowDetector().fit(first.train)
+    row(["first view", 1, *cells(first.test, model.predict(first.test))])
+    for name, train in (("first view", one), ("both views", both)):
+        row([name, 2, *cells(first.test, SubwindowDetector().fit(train).predict(test))])
+
+
+if __name__ == "__main__":
+    parts({"views": views, "features": features, "two-views": two_views})
