@@ -29,15 +29,18 @@ def trained() -> tuple[Dataset, SubwindowDetector, list[list[Words]]]:
 
 
 def compare(weights: str, case: str, problems: Sequence[Points]) -> None:
-    ours, theirs = [], []
+    ours, theirs, stopped = [], [], 0
     for problem in problems:
         ms, found = timed(lambda p=problem: best_box(*p), 3)
         ours.append(ms)
         ms, score = timed(lambda p=problem: textbook.best_score(*p), 3, 0.2)
         theirs.append(ms)
-        assert np.isclose(score, found.score), (score, found)
+        stopped += np.isnan(score)
+        assert np.isnan(score) or np.isclose(score, found.score), (score, found)
     points = int(np.mean([len(each.xy) for each in problems]))
-    row([weights, case, points, np.mean(ours), np.mean(theirs), f"{sum(theirs) / sum(ours):.1f}x"])
+    over = "over " * bool(stopped)
+    ratio = f"{over}{sum(theirs) / sum(ours):.1f}x"
+    row([weights, case, points, np.mean(ours), f"{over}{np.mean(theirs):,.1f}", ratio])
 
 
 def _start_2d() -> None:
@@ -54,7 +57,7 @@ def random_weights() -> None:
     for count in (5000, 50_000):
         for case, (mean, lift) in cases.items():
             problems = []
-            for _ in range(4):
+            for _ in range(6 if lift or count < 10_000 else 2):
                 xy, weights = (
                     random.random((count, 2)) * _SHAPE[::-1],
                     random.normal(mean, 1, count),

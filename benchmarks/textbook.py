@@ -17,6 +17,8 @@ from xraybow.search.approximate import LEEWAY, close_views
 from xraybow.search.grid import cell_limits
 from xraybow.search.sections import tunnel
 
+MAX_STEPS = 12_000_000
+
 
 @kernel
 def integral_images(
@@ -67,10 +69,13 @@ def _halves(states: np.ndarray, parent: int, free: int) -> tuple[np.ndarray, boo
 
 @kernel
 def search_2d(tables: np.ndarray, ranges: np.ndarray) -> float:
-    """The best score with (left, top, right, bottom) each in its inclusive range."""
+    """The best score with (left, top, right, bottom) each in its inclusive range.
+
+    NaN if it has not ended after `MAX_STEPS`.
+    """
     states = np.empty((1024, 8), np.int16)
     states[0], heap, free = ranges, [(-np.inf, 0)], 1
-    while True:
+    while free < MAX_STEPS:
         # Of equal bounds the newest goes first, or ties would be searched breadth first.
         bound, parent = heapq.heappop(heap)
         states, split = _halves(states, -parent, free)
@@ -82,6 +87,7 @@ def search_2d(tables: np.ndarray, ranges: np.ndarray) -> float:
                 best = _sum(tables, 0, l0, t0, r1, b1) + _sum(tables, 1, l1, t1, r0, b0)
                 heapq.heappush(heap, (-best, -child))
         free += 1
+    return np.nan
 
 
 def best_score(xy: np.ndarray, weights: np.ndarray, shape: tuple[int, int]) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 from xraybow import imaging
 from xraybow.errors import InputError
 from xraybow.features.frames import Frames
+from xraybow.jit import vector_kernel
 
 LEVELS_PER_OCTAVE = 3
 BASE_SIGMA = 1.6 * 2 ** (-1 / LEVELS_PER_OCTAVE)
@@ -142,9 +143,7 @@ class Picture:
 
     @cached_property
     def grey(self) -> Pyramid:
-        pixels = self._pixels.astype(np.float32, copy=False)
-        if pixels.ndim == 3:
-            pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+        pixels = self._pixels if self._pixels.ndim == 2 else _luma(self._pixels)
         return Pyramid(pixels, self._gain)
 
     @cached_property
@@ -226,3 +225,14 @@ def _checked(image: np.ndarray) -> np.ndarray:
         image = image[..., 0] if channels == 1 else image[..., :3]
     imaging.require_finite(image)
     return np.require(image, np.uint8 if image.dtype == np.uint8 else np.float32, ["C", "W"])
+
+
+@vector_kernel
+def _luma(rgb: np.ndarray) -> np.ndarray:
+    """Grey as float32. OpenCV would round it, or need a float copy of all three channels."""
+    grey = np.empty(rgb.shape[:2], np.float32)
+    values, out = rgb.reshape(-1), grey.reshape(-1)
+    for i in range(len(out)):
+        red, green, blue = values[3 * i], values[3 * i + 1], values[3 * i + 2]
+        out[i] = np.float32(0.299) * red + np.float32(0.587) * green + np.float32(0.114) * blue
+    return grey

@@ -10,11 +10,11 @@ from xraybow.errors import InputError
 from xraybow.features.corners import harris_response
 from xraybow.features.frames import Frames
 from xraybow.features.picture import Picture, level_sigma
-from xraybow.jit import kernel, vector_kernel
+from xraybow.jit import LANES, add_lanes, inline, kernel, vector_kernel
 
 SPACING = 8.0
 _SCALE_PER_SPACING = 0.4
-_SLIC_CELL = 6  # only centres are wanted, so superpixels need no more pixels across than this
+_SLIC_CELL = 5  # only centres are wanted, so superpixels need no more pixels across than this
 _SLIC_ROUNDS = 10
 _SLIC_COMPACTNESS = 20.0  # in CIELAB units
 _CANNY_THRESHOLDS = (16, 40)  # of Sobel's response to 8-bit colour
@@ -79,55 +79,64 @@ def _slic(planes: np.ndarray, cell: int) -> np.ndarray:
     """k-means on (L, a, b, x, y), where a pixel may join the 3x3 clusters around its cell."""
     _, height, width = planes.shape
     rows, columns = height // cell, width // cell
-    sums, centres = np.zeros((rows * columns, 6), np.float32), np.empty((rows * columns, 5), "f4")
-    # Each candidate cluster is written out per column, so that whole rows vectorise.
-    candidates, names = np.empty((9, 5, width), np.float32), np.empty((9, width), np.int32)
-    nearest, labels = np.empty(width, np.float32), np.empty(width, np.int32)
+    # Pixels as whole vectors, (L, a, b, x, y, 1), so that one instruction adds one to a cluster.
+    pixels = np.zeros((height, width, LANES), np.float32)
+    labels = np.empty((height, width), np.int32)
+    for y, x in np.ndindex(height, width):
+        for axis in range(3):
+            pixels[y, x, axis] = planes[axis, y, x]
+        pixels[y, x, 3], pixels[y, x, 4], pixels[y, x, 5] = x, y, 1
+        labels[y, x] = y // cell * columns + x // cell
+    sums, centres = (
+        np.empty((rows * columns, LANES), np.float32),
+        np.empty((rows * columns, 5), "f4"),
+    )
+    # Each cluster is repeated over its cell's columns, so that whole rows of pixels vectorise.
+    spread = np.full((rows, 5, width + 2 * cell), 1e9, np.float32)
+    names = (np.arange(width + 2 * cell) // cell - 1).astype(np.int32)
+    nearest, flat_sums, flat_pixels = np.empty(width, np.float32), sums.ravel(), pixels.ravel()
     for round_ in range(_SLIC_ROUNDS + 1):
-        sums[:] = 0
-        for row in range(rows):
-            for k, column in np.ndindex(9, columns):
-                near_row = min(max(row + k // 3 - 1, 0), rows - 1)
-                name = near_row * columns + min(max(column + k % 3 - 1, 0), columns - 1)
-                for x in range(np.uintp(column * cell), np.uintp((column + 1) * cell)):
-                    names[k, x] = name
-                    for axis in range(5):
-                        candidates[k, axis, x] = centres[name, axis]
-            for y in range(row * cell, (row + 1) * cell):
-                nearest[:] = 1e30
-                for x in range(width):
-                    labels[x] = names[4, x]
-                for k in range(9 if round_ else 0):
-                    _offer(planes, y, candidates[k], names[k], nearest, labels)
-                for x in range(width):
-                    name = np.uintp(labels[x])
-                    for axis in range(3):
-                        sums[name, axis] += planes[axis, y, x]
-                    sums[name, 3] += x
-                    sums[name, 4] += y
-                    sums[name, 5] += 1
-        for name in range(len(sums)):
-            for axis in range(5 if sums[name, 5] else 0):
+        for y in range(height if round_ else 0):
+            nearest[:] = 1e30
+            for row in range(max(y // cell - 1, 0), min(y // cell + 2, rows)):
+                for shift in range(0, 3 * cell, cell):
+                    first = np.int32(row * columns)
+                    _offer(planes, y, spread, row, np.uintp(shift), names, first, nearest, labels)
+        flat_sums[:] = 0
+        for y, phase in np.ndindex(height, cell):
+            for x in range(phase, width, cell):  # neighbours would wait on the same cluster
+                at = labels[y, np.uintp(x)] * LANES
+                add_lanes(flat_sums, at, flat_pixels, (y * width + x) * LANES, np.float32(1))
+        for row, axis, column in np.ndindex(rows, 5, columns):
+            name = row * columns + column
+            if sums[name, 5]:
                 centres[name, axis] = sums[name, axis] / sums[name, 5]
+            for x in range(cell):
+                spread[row, axis, np.uintp((column + 1) * cell + x)] = centres[name, axis]
     return centres[sums[:, 5] > 0, 3:]
 
 
-@vector_kernel
+@inline
 def _offer(
     planes: np.ndarray,
     y: int,
-    centres: np.ndarray,
+    spread: np.ndarray,
+    row: int,
+    shift: np.uintp,
     names: np.ndarray,
+    first: np.int32,
     nearest: np.ndarray,
     labels: np.ndarray,
 ) -> None:
-    for x in range(len(labels)):
-        light, a = planes[0, y, x] - centres[0, x], planes[1, y, x] - centres[1, x]
-        b = planes[2, y, x] - centres[2, x]
-        dx, dy = np.float32(np.int32(x)) - centres[3, x], np.float32(y) - centres[4, x]
+    """Offer each pixel of a row the cluster that lies `shift` further along `spread[row]`."""
+    for x in range(len(nearest)):
+        at = np.uintp(x) + shift
+        light, a = planes[0, y, x] - spread[row, 0, at], planes[1, y, x] - spread[row, 1, at]
+        b = planes[2, y, x] - spread[row, 2, at]
+        dx, dy = np.float32(np.int32(x)) - spread[row, 3, at], np.float32(y) - spread[row, 4, at]
         distance = light * light + a * a + b * b + dx * dx + dy * dy
         closer = np.int32(distance < nearest[x])
-        labels[x] += closer * (names[x] - labels[x])
+        labels[y, x] += closer * (first + names[at] - labels[y, x])
         nearest[x] = min(distance, nearest[x])
 
 

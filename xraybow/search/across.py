@@ -1,7 +1,8 @@
 """The search across the belt, once the interval along it is given.
 
 Each view is then a row of running sums `S`, and a box from cell `l` to cell `r` scores
-`S[r] - S[l]`. The views' rows lie end to end in one array, divided by `starts`.
+`S[r] - S[l]`. The views' rows lie end to end in one array, divided by `starts`. Only the
+inclusive `spans` of that array are up to date, and `edges` are positions in it too.
 """
 
 from typing import NamedTuple
@@ -30,47 +31,92 @@ class Section(NamedTuple):
     to_squares: np.ndarray  # (centres, views, 3): from the references' k^2 to each view's
 
 
-@vector_kernel
+@inline
+def _running_sum(tables: np.ndarray, rows: tuple[int, int, int, int], x: np.uintp) -> float:
+    """Positive weights between the outer rows and negative ones between the inner, left of x."""
+    outer_top, inner_top, inner_bottom, outer_bottom = rows
+    positive = tables[outer_bottom, 0, x] - tables[outer_top, 0, x]
+    return positive + (tables[inner_bottom, 1, x] - tables[inner_top, 1, x])
+
+
+@inline
 def best_interval(
-    sums: np.ndarray, narrowest: int, widest: int, scratch: np.ndarray
-) -> tuple[float, int]:
-    """The best score of an interval of an allowed width, and its right end.
+    tables: np.ndarray,
+    rows: tuple[int, int, int, int],
+    sums: np.ndarray,
+    first: int,
+    last: int,
+    narrowest: int,
+    widest: int,
+    scratch: np.ndarray,
+) -> float:
+    """Fill a span of `sums`, and return the best score of an interval of an allowed width.
 
     This is Kadane's scan, with van Herk's blocks for the running minimum of a sliding window.
     """
-    count, window = len(sums) - narrowest, widest - narrowest + 1
-    best, right = NOTHING, 0
+    past, window = last - narrowest + 1, widest - narrowest + 1
+    best, lag = NOTHING, np.uintp(narrowest)
     if window < 1:
-        return best, right
-    for block in range(0, count, window):
-        lefts, rights = sums[block:], sums[block + narrowest : block + narrowest + window]
+        return best
+    for start, stop in ((first, first + narrowest), (first + widest + 1, last + 1)):
+        for x in range(np.uintp(start), np.uintp(stop)):
+            sums[x] = _running_sum(tables, rows, np.uintp(x))
+    low = -NOTHING
+    # The first block fills its own sums: the scan then runs while the tables are fetched.
+    for x in range(np.uintp(first), np.uintp(first + window)):
+        low = min(low, sums[x])
+        right = sums[x + lag] = _running_sum(tables, rows, x + lag)
+        best = max(best, right - low)
+    for block in range(first + window, past, window):
         low = -NOTHING
-        if block == 0:
-            for j in range(len(rights)):
-                low = min(low, lefts[j])
-                if rights[j] - low > best:
-                    best, right = rights[j] - low, j + narrowest
-            continue
         for j in range(window - 1, -1, -1):
             scratch[np.uintp(j)] = low
             low = min(low, sums[np.uintp(block - window + j)])
         low = -NOTHING
-        for j in range(len(rights)):
-            low = min(low, lefts[j])
-            score = rights[j] - min(low, scratch[j])
-            if score > best:
-                best, right = score, block + j + narrowest
-    return best, right
+        for j in range(min(window, past - block)):
+            left = np.uintp(block + j)
+            low = min(low, sums[left])
+            best = max(best, sums[left + lag] - min(low, scratch[j]))
+    return best
+
+
+@inline
+def narrow(sums: np.ndarray, spans: np.ndarray, view: int, needed: float) -> None:
+    """Shrink a view's span to the intervals, of any width, that score at least `needed`."""
+    first, last = spans[view, 0], spans[view, 1]
+    low, high, start, stop = sums[first], NOTHING, first, last
+    for right in range(first + 1, last + 1):
+        if sums[np.uintp(right)] - low >= needed:
+            stop = right
+        low = min(low, sums[np.uintp(right)])
+    for left in range(stop - 1, first - 1, -1):
+        high = max(high, sums[np.uintp(left + 1)])
+        if high - sums[np.uintp(left)] >= needed:
+            start = left
+    spans[view, 0], spans[view, 1] = start, stop
 
 
 @vector_kernel
-def left_end(sums: np.ndarray, right: int, narrowest: int, widest: int) -> int:
-    """Where the best interval that ends at `right` starts; the narrowest of equals."""
-    left = right - narrowest
-    for other in range(left - 1, max(right - widest, 0) - 1, -1):
-        if sums[other] < sums[left]:
-            left = other
-    return left
+def place_interval(
+    sums: np.ndarray, spans: np.ndarray, widths: np.ndarray, view: int, edges: np.ndarray
+) -> None:
+    """Write where a view's best interval lies; of equals, the first and narrowest."""
+    first, last, narrowest, widest = (
+        spans[view, 0],
+        spans[view, 1],
+        widths[view, 0],
+        widths[view, 1],
+    )
+    best, left = NOTHING, first
+    for right in range(first + narrowest, last + 1):
+        # Only the newest left end can beat the last best, unless that one is now too far.
+        for other in range(
+            right - widest if right - left > widest else right - narrowest, right - narrowest + 1
+        ):
+            if right - left > widest or sums[other] <= sums[left]:
+                left = other
+        if sums[right] - sums[left] > best:
+            best, edges[view, 0], edges[view, 1] = sums[right] - sums[left], left, right
 
 
 @inline
@@ -82,6 +128,7 @@ def overlap_loss(shared: float, area: float, true_area: float) -> float:
 @vector_kernel
 def best_with_loss(
     sums: np.ndarray,
+    spans: np.ndarray,
     truth: np.ndarray,
     shared_rows: int,
     rows: int,
@@ -92,11 +139,11 @@ def best_with_loss(
     true_left, true_right = truth[0], truth[2]
     true_area = (true_right - true_left) * (truth[3] - truth[1])
     best, low = floor, -NOTHING
-    for right in range(1, len(sums)):
+    for right in range(spans[0, 0] + 1, spans[0, 1] + 1):
         low = min(low, sums[right - 1])
         if sums[right] - low + 1 <= best:
             continue
-        for left in range(right):
+        for left in range(spans[0, 0], right):
             score = sums[right] - sums[left]
             if score + 1 > best:
                 shared = shared_rows * max(min(right, true_right) - max(left, true_left), 0)
@@ -110,6 +157,7 @@ def best_with_loss(
 def best_section(
     sums: np.ndarray,
     starts: np.ndarray,
+    spans: np.ndarray,
     widths: np.ndarray,
     section: Section,
     view_scores: np.ndarray,
@@ -125,24 +173,24 @@ def best_section(
     """
     middles, views = section.middles, len(widths)
     total = view_scores.sum()
+    for c in range(len(centred)):
+        centred[c] = NOTHING
     for view in range(views):
-        row = sums[starts[view] : starts[view + 1]]
-        scores = centred[starts[view] : starts[view + 1]]
-        scores[:] = NOTHING
-        for k in range((widths[view, 0] + 1) // 2, widths[view, 1] // 2 + 1):
-            rights, inner = row[2 * k :], scores[k:]
-            for c in range(len(rights)):
-                inner[c] = max(inner[c], rights[c] - row[c])
+        first, last = spans[view, 0], spans[view, 1]
+        for k in range((widths[view, 0] + 1) // 2, min(widths[view, 1], last - first) // 2 + 1):
+            half = np.uintp(k)
+            for c in range(np.uintp(first + k), np.uintp(last - k + 1)):
+                centred[c] = max(centred[c], sums[c + half] - sums[c - half])
         total -= view_scores[view]
         view_scores[view] = NOTHING
-        for c in range(len(scores)):
-            view_scores[view] = max(view_scores[view], scores[c])
+        for c in range(first, last):
+            view_scores[view] = max(view_scores[view], centred[c])
         total += view_scores[view]
         if view_scores[view] == NOTHING or total <= floor:
             return floor, -1
 
     best, chosen, others = floor, -1, total - view_scores[0]
-    for ray in range(len(section.rays) - 1):
+    for ray in range(spans[0, 0], spans[0, 1]):
         if centred[ray] + others <= best:
             continue
         for centre in range(np.uintp(section.rays[ray]), np.uintp(section.rays[ray + 1])):
@@ -151,10 +199,10 @@ def best_section(
                 bound += centred[np.uintp(starts[view] + middles[centre, view])]
             if bound > best and exact:
                 bound = _best_ellipse(
-                    sums, starts, widths, section, centre, centred, bound, best, edges
+                    sums, starts, spans, widths, section, centre, centred, bound, best, edges
                 )
             if bound > best:
-                best, chosen = bound, int(centre)
+                best, chosen = bound, np.intp(centre)  # type: ignore[assignment]
     return best, chosen
 
 
@@ -162,6 +210,7 @@ def best_section(
 def _best_ellipse(
     sums: np.ndarray,
     starts: np.ndarray,
+    spans: np.ndarray,
     widths: np.ndarray,
     section: Section,
     centre: int,
@@ -175,7 +224,8 @@ def _best_ellipse(
 
     def reach(rank: int) -> tuple[int, int]:
         view = order[rank]
-        room = min(middles[view], starts[view + 1] - starts[view] - 1 - middles[view])
+        at = starts[view] + middles[view]
+        room = min(at - spans[view, 0], spans[view, 1] - at)
         return (widths[view, 0] + 1) // 2, min(widths[view, 1] // 2, room) + 1
 
     def regret(rank: int, k: int) -> float:
@@ -208,5 +258,6 @@ def _best_ellipse(
                     best = score
                     for view in range(len(order)):
                         k = int(np.sqrt(max(mix(squares[view], a, b, c), 0.0)) + 0.5)
-                        edges[view, 0], edges[view, 1] = middles[view] - k, middles[view] + k
+                        at = starts[view] + middles[view]
+                        edges[view, 0], edges[view, 1] = at - k, at + k
     return best

@@ -3,26 +3,31 @@
 A node is an interval of tops and an interval of bottoms. Positive weights in the largest such
 box and negative weights in the smallest bound every column (Lampert et al., 2009), and
 `across` then solves the other axis outright instead of branching on it (An et al., 2009).
-All views share the interval, so their optima add. The search is depth first, better half
-first, so it needs no queue.
+All views share the interval, so their optima add. Columns that can no longer be part of a
+winning box are dropped on the way down. From the most promising open node the search dives
+to a leaf, which gives it boxes to prune against early. When its fixed list of open nodes is
+full it goes on depth first, so memory is bounded.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from xraybow.jit import kernel, vector_kernel
+from xraybow.jit import inline, kernel, vector_kernel
 from xraybow.search.across import (
     NOTHING,
     Section,
     best_interval,
     best_section,
     best_with_loss,
-    left_end,
+    narrow,
+    place_interval,
 )
 
 UNLIMITED = 2**31
 _TIE = 1e-13  # of the weights' total size: rounding must not make equal boxes worth a visit
+_FEW_POINTS = 12
+_OPEN = 512
 _DEEPEST = 72  # two halvings for each bit of the row count
 
 
@@ -82,17 +87,41 @@ def _fill_row(
     base = row
     while not filled[base]:
         base -= 1
+    filled[row], width = True, len(step) // 2
+    if first[row] - first[base] <= _FEW_POINTS:  # vector additions beat one serial running sum
+        source, target = tables[base].reshape(-1), tables[row].reshape(-1)
+        for x in range(len(target)):
+            target[x] = source[x]
+        for i in range(first[base], first[row]):
+            for x in range(np.uintp(places[i]), np.uintp(width * (1 + (places[i] >= width)))):
+                target[x] += weights[i]
+        return
     step[:] = 0
     for i in range(first[base], first[row]):
         step[places[i]] += weights[i]
-    width = len(step) // 2
     positive = negative = 0.0
     for x in range(width):
         positive += step[x]
         negative += step[np.uintp(width + x)]
         tables[row, 0, x] = tables[base, 0, x] + positive
         tables[row, 1, x] = tables[base, 1, x] + negative
-    filled[row] = True
+
+
+@inline
+def _raise_best(stack: np.ndarray, bounds: np.ndarray, depth: int, floor: float) -> int:
+    """Swap the node of the highest bound to the top. Returns 0 if even that is beaten."""
+    highest = floor
+    for k in range(depth):
+        highest = max(highest, bounds[k])
+    if highest == floor:
+        return 0
+    top = at = depth - 1
+    while bounds[at] != highest:
+        at -= 1
+    bounds[at], bounds[top] = bounds[top], highest
+    for k in range(stack.shape[1]):
+        stack[at, k], stack[top, k] = stack[top, k], stack[at, k]
+    return depth
 
 
 @vector_kernel
@@ -127,14 +156,25 @@ def search(
     shortest, tallest = limits.heights
     best, top, bottom, centre, best_centre = floor, 0, 0, -1, -1
 
-    stack, bounds = np.empty((_DEEPEST, 4), np.intp), np.empty(_DEEPEST)
+    # A node is (first top, last top, first bottom, last bottom), then each view's span of columns.
+    stack, bounds = np.empty((_OPEN + _DEEPEST, 4 + 2 * views), np.intp), np.empty(_OPEN + _DEEPEST)
+    spans, inherited = np.empty_like(edges), np.empty_like(edges)
+    for view in range(views):
+        stack[0, 4 + 2 * view], stack[0, 5 + 2 * view] = starts[view], starts[view + 1] - 1
     stack[0, 0], stack[0, 1], stack[0, 2], stack[0, 3] = 0, cells.height, 0, cells.height
-    bounds[0], depth, nodes = -NOTHING, 1, 0
-    while depth and (nodes < max_nodes or bounds[depth - 1] <= best + tie):
+    bounds[0], depth, nodes, siblings = -NOTHING, 1, 0, 0
+    while True:
+        if depth == siblings and depth < _OPEN:
+            depth = _raise_best(stack, bounds, depth, best + tie)
+        if depth == 0 or nodes >= max_nodes:
+            break
         depth -= 1
         if bounds[depth] <= best + tie:
+            siblings = depth
             continue
         parent = stack[depth, 0], stack[depth, 1], stack[depth, 2], stack[depth, 3]
+        for k in range(2 * views):
+            inherited[k // 2, k % 2] = stack[depth, 4 + k]
         siblings = depth
         for half in range(2):
             t0, t1, b0, b1 = parent
@@ -148,54 +188,61 @@ def search(
                 continue
             nodes += 1
             leaf, inner_top = t0 == t1 and b0 == b1, min(t1, b0)
-            for row in (t0, inner_top, b0, b1):
+            rows = t0, inner_top, b0, b1
+            for row in rows:
                 if not filled[row]:
                     _fill_row(tables, filled, row, points, step)
-            for x in range(width):
-                positive = tables[b1, 0, x] - tables[t0, 0, x]
-                sums[x] = positive + (tables[b0, 1, x] - tables[inner_top, 1, x])
-
             bound = 0.0
             for view in range(views):
-                row_sums = sums[starts[view] : starts[view + 1]]
+                first, last = spans[view, 0], spans[view, 1] = (
+                    inherited[view, 0],
+                    inherited[view, 1],
+                )
                 by_aspect = limits.aspects[view, 0] * max(b0 - t1, shortest)
                 narrowest = max(limits.widths[view, 0], int(np.ceil(by_aspect - 1e-9)))
                 by_aspect = limits.aspects[view, 1] * min(b1 - t0, tallest)
-                widest = min(limits.widths[view, 1], int(by_aspect + 1e-9), len(row_sums) - 1)
+                widest = min(limits.widths[view, 1], int(by_aspect + 1e-9), last - first)
                 widths[view, 0], widths[view, 1] = narrowest, widest
-                view_scores[view], edges[view, 1] = best_interval(
-                    row_sums, narrowest, widest, scratch
+                view_scores[view] = best_interval(
+                    tables, rows, sums, first, last, narrowest, widest, scratch
                 )
                 bound += view_scores[view]
-                if leaf and view_scores[view] > NOTHING:
-                    edges[view, 0] = left_end(row_sums, edges[view, 1], narrowest, widest)
+            if truth is not None:
+                bound += 1
+            if bound <= max(best + tie, NOTHING / 2):
+                continue
+            for view in range(views):
+                needed = view_scores[view] - (bound - best)
+                if views > 1 or nodes // 2 % 3 == 0:  # it costs two scans, and spans shrink slowly
+                    narrow(sums, spans, view, needed)
+                if leaf:
+                    place_interval(sums, spans, widths, view, edges)
             if truth is not None:
                 shared = max(min(b0, truth[3]) - max(t1, truth[1]), 0)
-                bound += 1
-                if shared and bound > best + tie:
-                    bound = best_with_loss(sums, truth, shared, b1 - t0, best, edges)
-            if section is not None:  # noqa: SIM102 (Numba drops this branch only if it is bare)
-                if bound > max(best + tie, NOTHING / 2):
-                    bound, centre = best_section(
-                        sums, starts, widths, section, view_scores, best, leaf, scratch, edges
-                    )
+                if shared:
+                    bound = best_with_loss(sums, spans, truth, shared, b1 - t0, best, edges)
+            if section is not None:
+                bound, centre = best_section(
+                    sums, starts, spans, widths, section, view_scores, best, leaf, scratch, edges
+                )
 
-            if bound <= max(best + tie, NOTHING / 2):
+            if bound <= best + tie:
                 continue
             if leaf:
                 best, top, bottom, best_centre = bound, t0, b0, centre
                 best_edges, edges = edges, best_edges
                 continue
-            at = depth
-            if depth > siblings and bounds[siblings] > bound:
-                at, bounds[depth] = siblings, bounds[siblings]
-                for k in range(4):
-                    stack[depth, k] = stack[siblings, k]
-            stack[at, 0], stack[at, 1], stack[at, 2], stack[at, 3] = t0, t1, b0, b1
-            bounds[at] = bound
+            stack[depth, 0], stack[depth, 1], stack[depth, 2], stack[depth, 3] = t0, t1, b0, b1
+            for k in range(2 * views):
+                stack[depth, 4 + k] = spans[k // 2, k % 2]
+            bounds[depth] = bound
             depth += 1
+        if depth == siblings + 2:
+            _raise_best(stack[siblings:], bounds[siblings:], 2, NOTHING)
 
+    for k in range(2 * views):
+        best_edges[k // 2, k % 2] -= starts[k // 2]
     ceiling = best
     for k in range(depth):
-        ceiling = max(ceiling, bounds[k])
+        ceiling = bounds[k] if bounds[k] > ceiling + tie else ceiling
     return best, ceiling, top, bottom, best_edges, best_centre

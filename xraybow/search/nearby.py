@@ -18,7 +18,7 @@ from xraybow.search.grid import Points, SizeLimits
 from xraybow.search.multi import Linked
 
 _REACH = 0.5  # how far an edge may move, as a share of the box's size
-_WARMTH = 0.7  # the temperature, as a share of the chance spread
+_WARMTH = 0.8  # the temperature, as a share of the chance spread
 _MOST_MOVES = 5  # each way
 
 Edges = tuple[np.ndarray, np.ndarray]
@@ -57,10 +57,10 @@ def average_nearby(
     Its score is their soft maximum, `temperature * log(mean(exp(score / temperature)))`. The
     default temperature follows the spread that chance alone gives the score of such a box.
     """
-    if temperature is None:
-        counts = (boxes.inside(view.xy, box).sum() for view, box in zip(views, found.boxes))
-        variance = sum(n * view.weights.var() for n, view in zip(counts, views) if n)
-        temperature = max(_WARMTH * math.sqrt(variance), 1e-9)
+    counts = (boxes.inside(view.xy, box).sum() for view, box in zip(views, found.boxes))
+    spreads = (view.weights.std() * math.sqrt(n) if n else 0 for n, view in zip(counts, views))
+    own = [float(temperature or max(_WARMTH * spread, 1e-9)) for spread in spreads]
+    joint = math.hypot(*own)  # the views' noise adds up where they share the belt interval
     belt = geometry.to_belt(found.boxes)
     tops, bottoms = around(belt[0, 1::2] - geometry.offset(0), cell)
     logs, ends = np.zeros((len(tops), len(bottoms))), []
@@ -70,11 +70,11 @@ def average_nearby(
         xy = np.ascontiguousarray(geometry.to_belt(view.xy))
         scores = _scores(xy, view.weights, lefts, rights, tops + offset, bottoms + offset)
         ranges = np.array([allowed.width, allowed.height, allowed.aspect], float)
-        each, means = _soften(scores, lefts, rights, tops, bottoms, ranges, float(temperature))
-        logs += each - np.log(len(lefts) * len(rights))
+        each, means = _soften(scores, lefts, rights, tops, bottoms, ranges, own[v])
+        logs += (each - np.log(len(lefts) * len(rights))) * own[v] / joint
         ends.append(means)
     shares = np.exp(logs - logs.max())
-    score = temperature * (logs.max() + np.log(shares.mean()))
+    score = joint * (logs.max() + np.log(shares.mean()))
     shares /= shares.sum()
     top, bottom = shares.sum(axis=1) @ tops, shares.sum(axis=0) @ bottoms
     averaged = []
