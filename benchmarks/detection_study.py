@@ -47,20 +47,29 @@ def cells(scans: Sequence[Scan], found: Sequence[Detection], criterion: str = "a
 
 
 def views() -> None:
-    """Every row is scored on the true boxes of the first view."""
+    """Each row trains on and searches its first N views, and is scored on the first view."""
     data, model = bags(), SubwindowDetector()
     train, test = encoded(model, data)
-    start = time.perf_counter()
-    model.fit_words(data.train, train)
-    print(f"\nTraining, with C chosen: {(time.perf_counter() - start) / 3:.0f} s a class")
     first = data.select_views([0]).test
-    header("views", "search", *(f"{c}, {by}" for by in ("area", "distance") for c in CLASSES))
-    for count, search in [*((n, "exact") for n in (1, 2, 3, 4)), (4, "approximate")]:
+
+    def score(count: int, search: str, title: str) -> list[Detection]:
         scans = data.select_views(range(count)).test
         found = detect(model, scans, [each[:count] for each in test], search)
-        row([count, search, *cells(first, found), *cells(first, found, "distance")])
-        if count == 4:
-            row([count, f"{search}, 3D overlap", *cells(scans, found, "3d"), "", "", ""])
+        row([title, *cells(first, found), *cells(first, found, "distance")])
+        return found
+
+    header("views", *(f"{c}, {by}" for by in ("area", "distance") for c in CLASSES))
+    for count in (1, 2, 3, 4):
+        start = time.perf_counter()
+        model.fit_words(data.select_views(range(count)).train, [each[:count] for each in train])
+        seconds = time.perf_counter() - start
+        found = {"exact": score(count, "exact", str(count))}
+    found["approximate"] = score(4, "approximate", "4, the paper's approximation")
+    score(1, "single", "1, trained on all 4")
+    header("3D overlap, 4 views", *CLASSES)
+    for search, each in found.items():
+        row([search, *cells(data.test, each, "3d")])
+    print(f"\nTraining on four views, with C chosen: {seconds / len(CLASSES):.0f} s a class")
 
 
 def features() -> None:

@@ -15,7 +15,7 @@ PLAIN = {
 
 
 @pytest.mark.parametrize("name", PLAIN)
-@pytest.mark.parametrize("shape", [(1, 1, 1), (3, 300, 7), (290, 5, 200), (40, 33, 450), (0, 3, 4)])
+@pytest.mark.parametrize("shape", [(1, 1, 1), (3, 400, 7), (390, 5, 200), (40, 33, 450), (0, 3, 4)])
 @pytest.mark.parametrize("scale", [1e-12, 1, 1e12])
 def test_values_equal_the_definition(name, shape, scale, rng):
     X, Y = (rng.random((n, shape[2])) * (rng.random((n, shape[2])) < 0.4) for n in shape[:2])

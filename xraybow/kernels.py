@@ -16,7 +16,7 @@ from xraybow.jit import inline, log2, vector_kernel
 from xraybow.parallel import parallel_map
 
 _INTERSECTION, _CHI_SQUARE, _JENSEN_SHANNON = range(3)
-_ROWS, _BINS = 256, 192  # one tile of Y, which stays in the second-level cache
+_ROWS, _BINS = 384, 128  # one tile of Y, which stays in the second-level cache
 _TINY = np.float32(1e-18)
 
 
@@ -93,7 +93,8 @@ def _additive(X: ArrayLike, Y: ArrayLike | None, kind: int, n_jobs: int) -> np.n
         return np.ascontiguousarray(_additive(second, first, kind, n_jobs).T)
     gram = np.zeros((len(first), len(second)), np.float32)
     # Scaled to at most 1, products of four values neither overflow nor vanish.
-    scale = np.float32(max(first.max(initial=0), second.max(initial=0)) or 1)
+    largest = max(first.max(initial=0), second.max(initial=0), _TINY**2)
+    scale = np.float32(2.0 ** -min(np.ceil(np.log2(largest)), 126))
     filled = _filled_bins(first, scale)
 
     def fill(start: int) -> None:
@@ -116,8 +117,9 @@ def _additive(X: ArrayLike, Y: ArrayLike | None, kind: int, n_jobs: int) -> np.n
 def _filled_bins(X: np.ndarray, scale: np.float32) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The non-empty bins and their values, by tile and then row, padded to fours with zeros."""
     tiles, count = -(-X.shape[1] // _BINS), 4
-    for value in X.reshape(-1):
-        count += value > 0
+    flat = X.reshape(-1)
+    for k in range(len(flat)):
+        count += flat[k] > 0
     starts = np.zeros(tiles * len(X) + 1, np.intp)
     bins = np.empty(count + 3 * len(starts), np.uint8)
     values, at = np.empty(len(bins), np.float32), np.uintp(0)
@@ -125,7 +127,7 @@ def _filled_bins(X: np.ndarray, scale: np.float32) -> tuple[np.ndarray, np.ndarr
         for i in range(len(X)):
             row = X[i, tile * _BINS : (tile + 1) * _BINS]
             for k in range(len(row)):
-                bins[at], values[at] = k, row[k] / scale
+                bins[at], values[at] = k, row[k] * scale
                 at += np.uintp(row[k] > 0)
             while at % np.uintp(4):
                 bins[at], values[at] = 0, 0
@@ -161,10 +163,9 @@ def _against(
     block = np.zeros((count, width), np.float32)
     tile_of_y, entropy = np.zeros((_BINS, width), np.float32), np.zeros((_BINS, width), np.float32)
     for tile in range(tiles):
-        for j in range(len(Y)):
-            row = Y[j, tile * _BINS : (tile + 1) * _BINS]
-            for k in range(len(row)):
-                tile_of_y[k, j] = row[k] / scale
+        for k in range(min(_BINS, Y.shape[1] - tile * _BINS)):
+            for j in range(len(Y)):
+                tile_of_y[k, j] = Y[j, np.uintp(tile * _BINS + k)] * scale
         for k in range(_BINS if kind == _JENSEN_SHANNON else 0):
             for j in range(width):
                 entropy[k, j] = tile_of_y[k, j] * log2(tile_of_y[k, j])
@@ -188,7 +189,8 @@ def _against(
                         x, k = values[n], bins[n]
                         for j in range(width if x else 0):
                             block[i, j] += _entropy_gain(x, y[k, j]) - entropy[k, j]
-    gain = scale * np.float32(1 if kind == _INTERSECTION else 2 if kind == _CHI_SQUARE else 0.5)
-    for i, j in np.ndindex(count, width):
-        block[i, j] *= gain
+    gain = np.float32(1 if kind == _INTERSECTION else 2 if kind == _CHI_SQUARE else 0.5) / scale
+    flat = block.reshape(-1)
+    for i in range(len(flat)):
+        flat[i] *= gain
     return block[:, : len(Y)]

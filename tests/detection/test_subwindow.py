@@ -95,7 +95,6 @@ def test_an_interrupted_fit_resumes(tmp_path, monkeypatch):
     assert len(calls) - stop_at[0] < total / 2
     assert resumed.C == whole.C
     assert resumed.primal_curve[-1] == pytest.approx(whole.primal_curve[-1], rel=0.03)
-    assert not any(tmp_path.iterdir())
 
 
 def test_the_alarm_threshold_and_its_interval(rng):

@@ -1,5 +1,6 @@
 """`xraybow detect`."""
 
+import shutil
 from argparse import Namespace
 from typing import Any
 
@@ -21,9 +22,11 @@ def run(options: Namespace) -> None:
         max_detections=options.max_detections,
         false_alarm_rate=options.false_alarm_rate,
     )
-    model = SubwindowDetector(**settings).fit(data.train, checkpoints=folder / ".checkpoints")
+    checkpoints = folder / ".checkpoints"
+    model = SubwindowDetector(**settings).fit(data.train, checkpoints=checkpoints)
     runs.set_earlier_results_aside(folder)
     save_model(model, folder / "model.xbow")
+    shutil.rmtree(checkpoints, ignore_errors=True)
     training = _describe_training(model)
 
     searches = {"single view": "single"}

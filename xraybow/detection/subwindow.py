@@ -80,6 +80,9 @@ class SubwindowDetector(BaseEstimator):
         self.classes_ = class_names(scans, self.classes)
         if not self.classes_:
             raise InputError("no training scan has a box")
+        unplaced = any(len(scan.views) > 1 and not scan.geometry.views for scan in scans)
+        if self.search == "approximate" and unplaced:
+            raise InputError("the approximate search needs a geometry with every view's projection")
         if self.false_alarm_rate is not None:
             for label in self.classes_:
                 clean = sum(scan.holds(label) is False for scan in scans)
@@ -115,8 +118,6 @@ class SubwindowDetector(BaseEstimator):
             )
             for label, path in zip(self.classes_, paths)
         ]
-        for path in filter(None, paths):
-            path.unlink(missing_ok=True)
         return self
 
     def predict(

@@ -67,9 +67,8 @@ def _across_scales(
                 _laplacian(pyramid.level(octave, k)[..., 0], points) * level_sigma(k) ** 2
                 for k in (level - 1, level, level + 1)
             )
-            # Corners drift with scale, so their Laplacian may peak up to a level away.
             bend = 2 * here - before - after
-            peaked = np.abs(after - before) < bend * (1 + finer)
+            peaked = np.abs(after - before) < bend
             shift = (after - before)[peaked] / (2 * bend[peaked])
             x, y, strength = points[peaked].T
             position = np.column_stack([x, y, level_sigma(level + shift)]) * 2**octave

@@ -190,19 +190,38 @@ def best_section(
             return floor, -1
 
     best, chosen, others = floor, -1, total - view_scores[0]
-    for ray in range(spans[0, 0], spans[0, 1]):
-        if centred[ray] + others <= best:
-            continue
-        for centre in range(np.uintp(section.rays[ray]), np.uintp(section.rays[ray + 1])):
-            bound = centred[ray]
-            for view in range(1, views):
-                bound += centred[np.uintp(starts[view] + middles[centre, view])]
-            if bound > best and exact:
-                bound = _best_ellipse(
-                    sums, starts, spans, widths, section, centre, centred, bound, best, edges
-                )
-            if bound > best:
-                best, chosen = bound, np.intp(centre)  # type: ignore[assignment]
+    reaches = np.empty((views, 2), np.intp)
+    for fitting in range(1 + exact):
+        if fitting and chosen >= 0:  # the most promising centre gives a score to prune against
+            best = _best_ellipse(
+                sums, starts, spans, widths, section, chosen, centred, best, floor, reaches, edges
+            )
+            chosen = chosen if best > floor else -1
+        elif fitting:
+            break
+        for ray in range(spans[0, 0], spans[0, 1]):
+            if centred[ray] + others <= best:
+                continue
+            for centre in range(section.rays[ray], section.rays[ray + 1]):
+                bound = centred[ray]
+                for view in range(1, views):
+                    bound += centred[np.uintp(starts[view] + middles[np.uintp(centre), view])]
+                if bound > best and fitting:
+                    bound = _best_ellipse(
+                        sums,
+                        starts,
+                        spans,
+                        widths,
+                        section,
+                        centre,
+                        centred,
+                        bound,
+                        best,
+                        reaches,
+                        edges,
+                    )
+                if bound > best:
+                    best, chosen = bound, centre
     return best, chosen
 
 
@@ -217,16 +236,11 @@ def _best_ellipse(
     centred: np.ndarray,
     bound: float,
     best: float,
+    reaches: np.ndarray,
     edges: np.ndarray,
 ) -> float:
     """Try the references' half widths in turn, while what each gives up leaves a chance."""
     middles, order, references = section.middles[centre], section.order, section.references
-
-    def reach(rank: int) -> tuple[int, int]:
-        view = order[rank]
-        at = starts[view] + middles[view]
-        room = min(at - spans[view, 0], spans[view, 1] - at)
-        return (widths[view, 0] + 1) // 2, min(widths[view, 1] // 2, room) + 1
 
     def regret(rank: int, k: int) -> float:
         at = starts[order[rank]] + middles[order[rank]]
@@ -235,15 +249,34 @@ def _best_ellipse(
     def mix(row: np.ndarray, a: int, b: int, c: int) -> float:
         return np.float64(row[0]) * a * a + np.float64(row[1]) * b * b + np.float64(row[2]) * c * c
 
-    first = reach(0)
-    second = reach(1) if references > 1 else (0, 1)
-    third = reach(2) if references > 2 else (0, 1)
+    # Each view's half widths, from least to past the most, that alone leave a chance.
+    for rank, view in enumerate(order):
+        at = starts[view] + middles[view]
+        least = (widths[view, 0] + 1) // 2
+        past = min(widths[view, 1] // 2, at - spans[view, 0], spans[view, 1] - at) + 1
+        while least < past and bound - regret(rank, least) <= best:
+            least += 1
+        while least < past and bound - regret(rank, past - 1) <= best:
+            past -= 1
+        reaches[rank, 0], reaches[rank, 1] = least, past
+    second = (reaches[1, 0], reaches[1, 1]) if references > 1 else (0, 1)
     matrix, squares = section.to_matrix[centre], section.to_squares[centre]
-    for a in range(first[0], first[1]):
+    for a in range(reaches[0, 0], reaches[0, 1]):
         after_first = bound - regret(0, a)
         for b in range(second[0], second[1] if after_first > best else 0):
             after_second = after_first - (regret(1, b) if references > 1 else 0.0)
-            for c in range(third[0], third[1] if after_second > best else 0):
+            if after_second <= best:
+                continue
+            least, past = (reaches[2, 0], reaches[2, 1]) if references > 2 else (0, 1)
+            # The other views' squared half widths are linear in c^2, so each confines c.
+            for rank in range(3, len(order) if references > 2 else 0):
+                rest, slope = mix(squares[order[rank]], a, b, 0), squares[order[rank], 2]
+                if abs(slope) > 1e-6 and least < past:
+                    one = ((reaches[rank, 0] - 0.5) ** 2 - rest) / slope
+                    other = ((reaches[rank, 1] - 0.5) ** 2 - rest) / slope
+                    least = max(least, int(np.sqrt(max(min(one, other), 0.0))))
+                    past = min(past, int(np.sqrt(max(one, other, 0.0))) + 2)
+            for c in range(least, past):
                 score = after_second - (regret(2, c) if references > 2 else 0.0)
                 if score <= best:
                     continue
@@ -252,8 +285,10 @@ def _best_ellipse(
                     continue
                 for rank in range(references, len(order)):
                     k = int(np.sqrt(max(mix(squares[order[rank]], a, b, c), 0.0)) + 0.5)
-                    least, past = reach(rank)
-                    score = score - regret(rank, k) if least <= k < past else NOTHING
+                    allowed = reaches[rank, 0] <= k < reaches[rank, 1]
+                    score = score - regret(rank, k) if allowed else NOTHING
+                    if score <= best:
+                        break
                 if score > best:
                     best = score
                     for view in range(len(order)):

@@ -1,0 +1,19 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from xraybow.datasets.multiview import read_geometry
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.mark.parametrize("page", ["features.md", "geometry.md"])
+def test_the_examples_run(page):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.S)
+    assert blocks
+    exec("\n".join(blocks), {})
+
+
+def test_the_example_geometry_reads():
+    assert len(read_geometry(ROOT / "data/two-view-geometry.json").views) == 2
