@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 import pytest
 from scipy.spatial import KDTree
-from skimage.segmentation import slic
+from scipy.spatial.distance import cdist
 
 from xraybow.features import Frames, Picture, describe_many, detect, draw_frames, orient
-from xraybow.features.samplers import superpixels
+from xraybow.features.samplers import _slic, grid, superpixels
 
 NAMES = ["harris", "harris-laplace", "harris-affine", "hessian-laplace", "hessian-affine"]
 NAMES += ["super", "hedge", "grid"]
@@ -59,16 +59,29 @@ def test_orientation_follows_a_ramp(angle):
     assert orient(ramp, Frames.circles([(30, 30)], 2)).angle[0] == pytest.approx(angle, abs=0.055)
 
 
-def test_superpixels_agree_with_scikit_image_on_a_mosaic(rng):
-    cuts = [np.r_[0, np.arange(1, 6) * 24 + rng.integers(-5, 6, 5), 144] for _ in range(2)]
+def test_slic_equals_a_plain_k_means_over_neighbouring_clusters(rng):
+    planes = rng.normal(0, 2, (3, 20, 35)).astype(np.float32)
+    y, x = np.indices((20, 35)).reshape(2, -1)
+    pixels, labels = np.column_stack([*planes.reshape(3, -1), x, y]), y // 5 * 7 + x // 5
+    rows, columns = np.divmod(np.arange(28), 7)
+    far = (abs(y[:, None] // 5 - rows) > 1) | (abs(x[:, None] // 5 - columns) > 1)
+    for _ in range(11):
+        centres = np.array([pixels[labels == k].mean(axis=0) for k in range(28)])
+        labels = np.where(far, np.inf, cdist(pixels, centres)).argmin(axis=1)
+    assert _slic(planes, 5) == pytest.approx(centres[:, 3:], abs=1e-3)
+
+
+def test_superpixels_move_to_the_middles_of_a_mosaics_tiles(rng):
+    cuts = [np.r_[0, np.arange(1, 6) * 24 + rng.integers(-8, 9, 5), 144] for _ in range(2)]
     rows, columns = (np.repeat(np.arange(6), np.diff(each)) for each in cuts)
     colours = (np.indices((6, 6)).transpose(1, 2, 0) % 3 * 110).astype(np.uint8)
-    mosaic = np.dstack([colours, colours[..., 0] // 2])[rows][:, columns]
-    labels = slic(mosaic, 36, compactness=20, enforce_connectivity=False)
-    expected = [np.argwhere(labels == k).mean(axis=0)[::-1] for k in np.unique(labels)]
-    found = superpixels(Picture(mosaic), spacing=24)[0].xy
-    assert len(found) == 36
-    assert KDTree(expected).query(found)[0].mean() < 1.5
+    picture = Picture(np.dstack([colours, colours[..., 0] // 2])[rows][:, columns])
+    middles = np.dstack(np.meshgrid(*[(each[1:] + each[:-1] - 1) / 2 for each in cuts[::-1]]))
+    errors = [
+        KDTree(sampler(picture, 24)[0].xy).query(middles)[0].mean()
+        for sampler in (superpixels, grid)
+    ]
+    assert errors[0] < 0.6 * errors[1]
 
 
 def test_hedge_spreads_along_edges_and_takes_corners():

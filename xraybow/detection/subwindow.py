@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from xraybow.detection.alarm import require_support
+from xraybow.detection.imputing import impute, partly_annotated
 from xraybow.detection.locating import SEARCHES, Locator
 from xraybow.detection.training import ClassTrainer
 from xraybow.encoding import BagOfWords, Words, as_scans
@@ -108,16 +109,15 @@ class SubwindowDetector(BaseEstimator):
         views = [view for scan in scans for view in scan.views]
         most = max(len(view.boxes(label)) for view in views for label in self.classes_)
         self.max_detections_ = self.max_detections or most + 2
-        paths = [
-            Path(checkpoints, f"{n}.zip") if checkpoints else None
-            for n in range(len(self.classes_))
-        ]
-        self.models_ = [
-            ClassTrainer(label, scans, words, self.encoder_, path).train(
-                self.C, self.false_alarm_rate, best_only
-            )
-            for label, path in zip(self.classes_, paths)
-        ]
+        self.models_ = []
+        for number, label in enumerate(self.classes_):
+            boxed = scans
+            if any(map(partly_annotated, scans)):
+                first = ClassTrainer(label, scans, words, self.encoder_).rough_locator()
+                boxed = [impute(scan, each, first) for scan, each in zip(scans, words)]
+            path = Path(checkpoints, f"{number}.zip") if checkpoints else None
+            trainer = ClassTrainer(label, boxed, words, self.encoder_, path)
+            self.models_.append(trainer.train(self.C, self.false_alarm_rate, best_only))
         return self
 
     def predict(

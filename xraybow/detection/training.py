@@ -25,6 +25,8 @@ DEFAULT_C = 1.0
 _FOLDS = 4
 _ROUGH_TOLERANCE = 0.1  # enough to compare values of C
 
+Locate = Callable[[Locator, Scan, Sequence[Words]], list[Detection]]
+
 
 @dataclass(frozen=True)
 class ClassModel:
@@ -73,14 +75,18 @@ class ClassTrainer:
         self,
         C: float | None,
         false_alarm_rate: float | None,
-        locate: Callable[[Locator, Scan, Sequence[Words]], list[Detection]],
+        locate: Locate,
     ) -> ClassModel:
-        """`locate` is the search whose scores the alarm threshold must suit."""
-        C = C or self._choose_c()
+        """`locate` is the search that C and the alarm threshold must suit."""
+        C = C or self._choose_c(locate)
         alarm = None if false_alarm_rate is None else self._fit_alarm(C, false_alarm_rate, locate)
         final = self._fit(C, np.ones(len(self._scans), bool), 0.02)
         curves = self._learner.primal_curve, self._learner.dual_curve
         return ClassModel(final.weights, final.bias, self._limits, C, *curves, alarm)
+
+    def rough_locator(self) -> Locator:
+        """A quick model from all the scans."""
+        return self._fit(DEFAULT_C, np.ones(len(self._scans), bool), _ROUGH_TOLERANCE)
 
     def _examples(self) -> Iterator[tuple[int, Example]]:
         for index, (scan, words) in enumerate(zip(self._scans, self._words)):
@@ -101,8 +107,8 @@ class ClassTrainer:
         weights, bias = self._problem.word_weights(w)
         return Locator(self._label, self._dictionary, weights, bias, self._limits, self._cell)
 
-    def _choose_c(self) -> float:
-        """Raise C until single-view AP on a held-out fold falls."""
+    def _choose_c(self, locate: Locate) -> float:
+        """Raise C until AP on a held-out fold falls."""
         if self._folds is None:
             return DEFAULT_C
         held_out = np.flatnonzero(self._folds == 0).tolist()
@@ -110,9 +116,7 @@ class ClassTrainer:
         for C in C_STEPS:
             if str(C) not in self._held_out_ap:
                 locator = self._fit(C, self._folds != 0, _ROUGH_TOLERANCE)
-                found = self._search(
-                    held_out, lambda s, w, at=locator: at.locate(s, w, "single", 1, 4)
-                )
+                found = self._search(held_out, locator, locate)
                 ranking = rank_detections([self._scans[i] for i in held_out], found, self._label)
                 self._held_out_ap[str(C)] = ranking.average_precision()
                 self._save()
@@ -121,21 +125,19 @@ class ClassTrainer:
             best, best_ap = C, self._held_out_ap[str(C)]
         return best
 
-    def _fit_alarm(self, C: float, rate: float, locate: Callable[..., list[Detection]]) -> Alarm:
+    def _fit_alarm(self, C: float, rate: float, locate: Locate) -> Alarm:
         folds = np.arange(len(self._scans)) % _FOLDS if self._folds is None else self._folds
         clean = np.array([scan.holds(self._label) is False for scan in self._scans])
         found = []
         for fold in range(_FOLDS):
             locator = self._fit(C, folds != fold, _ROUGH_TOLERANCE / 2)
             members = np.flatnonzero(clean & (folds == fold)).tolist()
-            found += self._search(members, lambda s, w, at=locator: locate(at, s, w))
+            found += self._search(members, locator, locate)
         return fit_alarm(bag_scores(self._scans, found, self._label)[clean], rate)
 
-    def _search(
-        self, members: list[int], locate: Callable[..., list[Detection]]
-    ) -> list[Detection]:
+    def _search(self, members: list[int], locator: Locator, locate: Locate) -> list[Detection]:
         found = parallel_map(
-            lambda i: locate(self._scans[i], self._words[i]), members, self._n_jobs
+            lambda i: locate(locator, self._scans[i], self._words[i]), members, self._n_jobs
         )
         return [detection for each in found for detection in each]
 

@@ -1,0 +1,51 @@
+"""Training boxes for views that nobody annotated, from the bag's other views.
+
+The annotated view gives an object's interval along the belt. A model trained without the
+missing boxes then says where in that strip the object lies.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from xraybow import boxes
+from xraybow.detection.locating import Locator
+from xraybow.encoding import Words
+from xraybow.scan import Annotation, Scan
+from xraybow.search import SizeLimits, best_box
+
+
+def partly_annotated(scan: Scan) -> bool:
+    """Whether some views are annotated and others are not."""
+    return len({view.objects is None for view in scan.views}) > 1
+
+
+def impute(scan: Scan, words: Sequence[Words], locator: Locator) -> Scan:
+    """The scan with boxes of the locator's class in every view."""
+    if not partly_annotated(scan) or scan.holds(locator.label) is None:
+        return scan
+    geometry, views = scan.geometry, list(scan.views)
+    source = max(range(len(views)), key=lambda v: len(views[v].boxes(locator.label)))
+    known = [item for item in views[source].objects or () if item.label == locator.label]
+    seen = locator.limits[source]
+    narrowest = (seen if geometry.belt_axis == "rows" else seen.transposed()).width[0]
+    for v, view in enumerate(views):
+        if view.objects is not None:
+            continue
+        xy, weights, shape = locator.points(words[v])
+        (across, along), side = geometry.to_belt(xy).T, geometry.to_belt(shape[::-1])[0]
+        limits, objects = SizeLimits(width=(min(narrowest, side), np.inf)), []
+        for item in known:
+            top, bottom = (
+                geometry.to_belt(item.box)[1::2] + geometry.offset(v) - geometry.offset(source)
+            )
+            strip = (along >= top) & (along < bottom)
+            flat = np.column_stack([across[strip], 0 * across[strip]])
+            found = best_box(flat, weights[strip], (1, side), limits=limits, cell=locator.cell)
+            left, _, right, _ = found.box or (0, 0, side, 0)
+            box = boxes.clip(geometry.to_belt([left, top, right, bottom]), shape)
+            if boxes.sizes(box).all():
+                objects.append(Annotation(item.label, box, item.difficult))
+        views[v] = replace(view, objects=tuple(objects))
+    return replace(scan, views=tuple(views))
