@@ -1,1 +1,4 @@
-"""Speed against peers, and the paper's studies. docs/benchmarks.md lists the commands."""
+"""Speed against peers, and the paper's studies.
+
+docs/benchmarks.md and docs/accuracy.md list the commands.
+"""

@@ -97,7 +97,8 @@ def simulated() -> None:
 
 def opixray() -> None:
     features = [feature for feature in _FEATURES if "espin" not in feature]
-    single_view(xraybow.load_dataset(real_data() / "opixray"), features)
+    data = xraybow.load_dataset(real_data() / "opixray")
+    single_view(replace(data, train=data.train[::3]), features)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 
@@ -22,11 +21,6 @@ _ALL_FIVE = "heslap-sift+cspin,harlap-sift+cspin,super-cspin"
 _FEATURES = ["heslap-sift", "heslap-sift,harlap-sift", "heslap-sift+cspin", _ALL_FIVE]
 
 Encoded = Sequence[Sequence[Words]]
-
-
-@cache
-def bags() -> Dataset:
-    return simulate_dataset(800, 500, seed=31)
 
 
 def encoded(model: SubwindowDetector, data: Dataset) -> tuple[Encoded, Encoded]:
@@ -48,7 +42,7 @@ def cells(scans: Sequence[Scan], found: Sequence[Detection], criterion: str = "a
 
 def views() -> None:
     """Each row trains on and searches its first N views, and is scored on the first view."""
-    data, model = bags(), SubwindowDetector()
+    data, model = simulate_dataset(800, 500, seed=31), SubwindowDetector()
     train, test = encoded(model, data)
     first = data.select_views([0]).test
 
@@ -74,7 +68,7 @@ def views() -> None:
 
 def features() -> None:
     """Scored on the true boxes of all views."""
-    data, model = bags(), SubwindowDetector(_ALL_FIVE)
+    data, model = simulate_dataset(400, 250, seed=51), SubwindowDetector(_ALL_FIVE)
     splits = encoded(model, data)
     header("feature", "words", *(f"{c}, {n}" for n in ("single view", "4 views") for c in CLASSES))
     for feature in _FEATURES:

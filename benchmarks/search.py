@@ -77,7 +77,7 @@ def trained_weights() -> None:
     clean = [i for i, scan in enumerate(data.test) if not scan.holds("handgun")]
     _start_2d()
     for count in (5000, 50_000):
-        cases = {"clear object": threats[-6:], "faint object": threats[:6], "clean": clean[:6]}
+        cases = {"clear object": threats[-6:], "faint object": threats[:6], "clean": clean[:4]}
         for case, members in cases.items():
             views = [data.test[i].views[1] for i in members]
             compare(
@@ -106,7 +106,7 @@ def four_views() -> None:
     times: dict[bool | None, list[tuple[float, float]]] = {True: [], False: []}
     for label in model.classes_:
         locator = model.locator(label)
-        for scan, each in zip(data.test, words):
+        for scan, each in zip(data.test[:50], words):
             views, limits = [locator.points(view) for view in each], locator.limits
 
             def exact(views: list[Points] = views, limits: Sequence = limits) -> None:
@@ -171,7 +171,7 @@ def training() -> None:
     header(
         "class", "examples", "objective", "s", "dlib's objective", "s", "s in its types", "ratio"
     )
-    for label in model.classes_:
+    for label in ["handgun", "bottle"]:
         pairs = [pair for scan, each in zip(data.test, words) for pair in zip(scan.views, each)]
         examples = [
             Example(

@@ -8,9 +8,9 @@ from xraybow.datasets.multiview import read_geometry
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.mark.parametrize("page", ["features.md", "geometry.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/features.md", "docs/geometry.md"])
 def test_the_examples_run(page):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.S)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
     assert blocks
     exec("\n".join(blocks), {})
 
