@@ -7,8 +7,9 @@ __version__ = "0.1.0"
 
 # Everything loads on first use, so that `import xraybow` does not wait for Numba.
 _MODULES = {
-    "boxes", "calibration", "classification", "datasets", "detection", "evaluation", "features",
-    "geometry", "imaging", "kernels", "scan", "search", "simulation", "ssvm", "svm", "vocabulary",
+    "boxes", "calibration", "classification", "datasets", "detection", "encoding", "evaluation",
+    "features", "geometry", "imaging", "kernels", "scan", "search", "simulation", "ssvm", "svm",
+    "vocabulary",
 }  # fmt: skip
 _HOMES = {
     "InputError": "errors",

@@ -1,6 +1,7 @@
 """The `xraybow` command. Each subcommand is a module with a `run(options)`, loaded when used."""
 
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 
@@ -11,6 +12,7 @@ from xraybow.errors import InputError
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line, and return its exit code."""
     options = parser().parse_args(arguments)
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")  # a broken image gets our one message
     try:
         from xraybow.parallel import progress_bars
 

@@ -35,7 +35,7 @@ def learn_limits(scans: Sequence[Scan], label: str, cell: int) -> list[SizeLimit
 
 
 def _limits(sizes: np.ndarray, cell: int) -> SizeLimits:
-    least, most = np.percentile(sizes / cell, _PERCENTILES, axis=0).T.reshape(2, 2).T
+    least, most = np.percentile(sizes / cell, _PERCENTILES, axis=0)
     width, height = (
         (max(math.floor(low), 1) * cell, math.ceil(high) * cell) for low, high in zip(least, most)
     )

@@ -13,9 +13,9 @@ _DIRECTIONS = 64
 _DIRECTION_PATCH = Lattice(12, 0.8)
 _DIRECTION_WINDOW = _DIRECTION_PATCH.window(2.2)
 _DIRECTION_BLUR = np.exp(-(np.arange(-9, 10, dtype=np.float32) ** 2) / (2 * 3.6**2))
-_SHAPE_PATCH = Lattice(16, 0.75)
-_SHAPE_WINDOW = _SHAPE_PATCH.window(2.8)
-_SHAPE_SMOOTHING = 0.5
+_SHAPE_PATCH = Lattice(16, 0.55)
+_SHAPE_WINDOW = _SHAPE_PATCH.window(2.1)
+_SHAPE_SMOOTHING = 0.6
 _MAX_ROUNDS = 10
 _ROUND_ENOUGH = 0.9  # ratio of the second-moment matrix's eigenvalues
 _MAX_ELONGATION = 6.0
