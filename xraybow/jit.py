@@ -21,7 +21,11 @@ vector_kernel: Decorator = numba.njit(fastmath=_REORDER | {"nnan", "ninf"}, **_O
 """May reorder sums, so that loops vectorise. All values must be finite."""
 
 inline: Decorator = numba.njit(fastmath=_REORDER | {"nnan", "ninf"}, forceinline=True, **_OPTIONS)
-"""A small helper of a `vector_kernel`."""
+"""A helper that other kernels call.
+
+A `vector_kernel` that is called instead is optimised twice, and a first run uses one copy and
+a cached run the other. Their last bits differ, and k-means and the solvers amplify that.
+"""
 
 
 @intrinsic

@@ -63,7 +63,7 @@ class Lattice:
         return np.exp(-(self.inner**2).sum(axis=0) / np.float32(2 * sigma**2))
 
 
-@vector_kernel
+@inline
 def sample(
     image: np.ndarray,
     frame: np.ndarray,

@@ -54,7 +54,7 @@ def _add(rows: tuple, j: int, gain: float, vector: np.ndarray) -> None:
         vector[indices[k]] += gain * values[k]
 
 
-@vector_kernel
+@inline
 def _products(rows: tuple, starts: np.ndarray, size: int) -> np.ndarray:
     """Each constraint's dot product with the others of its example, and a last 0 for "none"."""
     most = 0
@@ -120,7 +120,7 @@ def _ascend(
             active = len(order)
 
 
-@vector_kernel
+@inline
 def _rebalance(alpha: np.ndarray, violations: np.ndarray, products: np.ndarray, C: float) -> None:
     """Pairwise steps within one example. Index `none` is the constraint that asks nothing."""
     none = len(alpha)
