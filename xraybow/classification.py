@@ -7,11 +7,11 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from xraybow.encoding import BagOfWords, as_scans
+from xraybow.encoding import BagOfWords
 from xraybow.errors import InputError, choose
 from xraybow.kernels import KERNELS
 from xraybow.parallel import parallel_map
-from xraybow.scan import Scan, class_names, single_views
+from xraybow.scan import Scan, as_scans, class_names, single_views
 from xraybow.svm import KernelSVM
 from xraybow.vocabulary import shares
 

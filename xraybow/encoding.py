@@ -12,7 +12,7 @@ from xraybow import boxes
 from xraybow.errors import InputError
 from xraybow.extraction import Extractor, choose_spacing, parse_feature
 from xraybow.parallel import parallel_map
-from xraybow.scan import Scan, View, class_names
+from xraybow.scan import Scan, View, as_scans, class_names
 from xraybow.vocabulary import SAMPLES_PER_WORD, Vocabulary, shares
 
 _VIEWS_PER_ROUND = 48
@@ -158,12 +158,3 @@ class BagOfWords(TransformerMixin, BaseEstimator):
             if scarcest >= (wanted if start < _MOST_ROUNDS * _VIEWS_PER_ROUND else self.n_words):
                 break
         return [np.concatenate(kind) for kind in zip(*parts)]
-
-
-def as_scans(items: Sequence[Scan | np.ndarray]) -> list[Scan]:
-    """Scans as they are, and each plain image as a scan of one view."""
-
-    def wrap(name: str, image: np.ndarray) -> Scan:
-        return Scan(name, (View(name, lambda _: {"colour": image}),))
-
-    return [x if isinstance(x, Scan) else wrap(f"image {i}", x) for i, x in enumerate(items)]

@@ -19,15 +19,16 @@ def choose(kind: str, name: str, table: Mapping[str, T]) -> T:
 
 
 @contextmanager
-def reading(source: object) -> Iterator[None]:
+def reading(source: object | None) -> Iterator[None]:
     """Report whatever goes wrong while parsing `source` as an InputError that names it."""
+    prefix = "" if source is None else f"{source}: "
     try:
         yield
     except OSError as error:
-        raise InputError(f"{source}: {error.strerror or error}") from error
+        raise InputError(f"{prefix}{error.strerror or error}") from error
     except UnicodeDecodeError as error:
-        raise InputError(f"{source}: not UTF-8 text; save it as UTF-8") from error
+        raise InputError(f"{prefix}not UTF-8 text; save it as UTF-8") from error
     except KeyError as error:
-        raise InputError(f"{source}: {error} is missing") from error
-    except (ValueError, TypeError, AttributeError, IndexError) as error:
-        raise InputError(f"{source}: {error}") from error
+        raise InputError(f"{prefix}{error} is missing") from error
+    except (ValueError, TypeError, AttributeError, IndexError, RecursionError) as error:
+        raise InputError(f"{prefix}{error}") from error

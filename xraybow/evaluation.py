@@ -93,7 +93,7 @@ def rank_detections(
     """Match detections to true boxes.
 
     A detection takes the true box that it fits best, and a second one on that box is false.
-    Detections on difficult objects, and in views without annotation, are left out.
+    Detections on difficult or unboxed objects, and in views without annotation, are left out.
     """
     fit, least = choose("criterion", criterion, CRITERIA)
     by_scan = defaultdict(list)
@@ -128,6 +128,13 @@ def _in_views(scan: Scan, detections: Sequence[Detection], label: str) -> Iterat
             found = [
                 (each.score, each.boxes[number]) for each in detections if number in each.boxes
             ]
+            for region in view.unboxed(label):
+                found = [
+                    (score, box)
+                    for score, box in found
+                    if not boxes.inside(boxes.centres([box]), region)[0]
+                    or (boxes.overlap(box, view.boxes(label)) >= 0.5).any()
+                ]
             yield found, view.boxes(label), view.boxes(label, difficult=True)
 
 

@@ -1,7 +1,8 @@
 """One bag as a scanner saw it, and a set of such bags."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -12,12 +13,18 @@ from xraybow.geometry import Geometry
 
 @dataclass(frozen=True)
 class Annotation:
-    """An object in one view. Views of one object share its `number`."""
+    """An object in one view. Views of one object share its `number`.
+
+    One that is not `boxed` is only known to lie somewhere in `box`. It counts for the bag, but
+    detectors neither learn from it nor are scored on it. `source` says where it was written.
+    """
 
     label: str
     box: Box
     difficult: bool = False
     number: int | None = None
+    boxed: bool = True
+    source: str = field(default="", compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,7 @@ class View:
     bands : which of `colour` (RGB or grey), `low` and `high` can be loaded.
     objects : `None` if nobody annotated this view; empty if it was annotated as clean.
     full_scale : the pixel value of air in `low` and `high`, if it is known.
+    files : the file of each stored band, if the view is on disk.
     """
 
     file_name: str
@@ -38,6 +46,7 @@ class View:
     bands: tuple[str, ...] = ("colour",)
     objects: tuple[Annotation, ...] | None = None
     full_scale: float | None = None
+    files: Mapping[str, Path] = field(default_factory=dict, repr=False)
 
     def image(self, band: str = "colour") -> np.ndarray:
         """Load one band."""
@@ -45,12 +54,22 @@ class View:
 
     def boxes(self, label: str | None = None, difficult: bool = False) -> np.ndarray:
         """The `(n, 4)` ordinary, or else difficult, boxes of one class or of all."""
-        found = [
-            item.box
-            for item in self.objects or ()
-            if label in (None, item.label) and item.difficult == difficult
-        ]
-        return np.array(found, dtype=float).reshape(-1, 4)
+        return _stack(o for o in self._of(label) if o.boxed and o.difficult == difficult)
+
+    def unboxed(self, label: str | None = None) -> np.ndarray:
+        """The `(n, 4)` regions that hold an object without a box."""
+        return _stack(item for item in self._of(label) if not item.boxed)
+
+    def ignored(self, label: str | None = None) -> np.ndarray:
+        """The `(n, 4)` regions that are neither an example nor background."""
+        return np.vstack([self.boxes(label, difficult=True), self.unboxed(label)])
+
+    def _of(self, label: str | None) -> Iterator[Annotation]:
+        return (item for item in self.objects or () if label in (None, item.label))
+
+
+def _stack(items: Iterable[Annotation]) -> np.ndarray:
+    return np.array([item.box for item in items], dtype=float).reshape(-1, 4)
 
 
 @dataclass(frozen=True)
@@ -65,12 +84,10 @@ class Scan:
 
     def holds(self, label: str) -> bool | None:
         """Whether the bag holds this class; `None` if unannotated or only difficult."""
-        if any(len(view.boxes(label)) for view in self.views):
+        items = [o for view in self.views for o in view.objects or () if o.label == label]
+        if any(not item.difficult for item in items):
             return True
-        unannotated = all(view.objects is None for view in self.views)
-        if unannotated or any(len(view.boxes(label, difficult=True)) for view in self.views):
-            return None
-        return False
+        return None if items or all(view.objects is None for view in self.views) else False
 
     def select_views(self, indices: Sequence[int]) -> "Scan":
         """The same bag, seen only from these views."""
@@ -85,13 +102,17 @@ class Scan:
 
 @dataclass(frozen=True)
 class Dataset:
-    """Training and test scans. Iterating gives both, in that order."""
+    """Training and test scans. Iterating gives both, in that order.
+
+    `notes` tell of what was assumed or mended while the set was read.
+    """
 
     name: str
     classes: tuple[str, ...]
     train: tuple[Scan, ...] = field(repr=False)
     test: tuple[Scan, ...] = field(repr=False)
     simulated: bool = False
+    notes: tuple[str, ...] = field(default=(), repr=False)
 
     def __iter__(self) -> Iterator[Scan]:
         return iter(self.train + self.test)
@@ -120,7 +141,7 @@ class Detection:
 
 
 def class_names(scans: Sequence[Scan], wanted: Sequence[str] | None = None) -> tuple[str, ...]:
-    """The classes that have a box, sorted; or `wanted`, once each is known to have one."""
+    """The classes that some scan holds, sorted; or `wanted`, once each is known to be there."""
     views = (view for scan in scans for view in scan.views)
     found = {item.label for view in views for item in view.objects or () if not item.difficult}
     for label in wanted or ():
@@ -133,3 +154,23 @@ def class_names(scans: Sequence[Scan], wanted: Sequence[str] | None = None) -> t
 def single_views(scans: Sequence[Scan]) -> list[Scan]:
     """Every view as a scan of its own."""
     return [scan.select_views([v]) for scan in scans for v in range(len(scan.views))]
+
+
+def boxed_classes(scans: Sequence[Scan], wanted: Sequence[str] | None = None) -> tuple[str, ...]:
+    """`class_names`, for a detector: every class needs a box."""
+    views = [view for scan in scans for view in scan.views]
+    found = [c for c in class_names(scans, wanted) if any(len(v.boxes(c)) for v in views)]
+    if missing := set(wanted or ()) - set(found):
+        raise InputError(f"no training scan has a box of {min(missing)!r}")
+    if not found:
+        raise InputError("no training scan has a box; without boxes, use `xraybow classify`")
+    return tuple(found)
+
+
+def as_scans(items: Sequence[Scan | np.ndarray]) -> list[Scan]:
+    """Scans as they are, and each plain image as a scan of one view."""
+
+    def wrap(name: str, image: np.ndarray) -> Scan:
+        return Scan(name, (View(name, lambda _: {"colour": image}),))
+
+    return [x if isinstance(x, Scan) else wrap(f"image {i}", x) for i, x in enumerate(items)]

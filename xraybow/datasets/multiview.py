@@ -1,24 +1,25 @@
 """xraybow's own layout for any number of views; docs/data.md describes it."""
 
-from collections import Counter
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from xraybow import storage
 from xraybow.datasets import images, records
-from xraybow.errors import InputError, choose, reading
+from xraybow.datasets.records import Entry, Listing
+from xraybow.datasets.tree import Tree
+from xraybow.errors import InputError, reading
 from xraybow.geometry import Geometry
 from xraybow.parallel import parallel_map
-from xraybow.scan import Annotation, Dataset, Scan, View, class_names
+from xraybow.scan import Annotation, Dataset, Scan, View
 
-EXPECTED = "dataset.json"
+NAME = "xraybow's dataset.json"
 FORMAT = 1
 _BANDS = ("colour", "low", "high")
 
 
-def recognises(folder: Path) -> bool:
-    return (folder / "dataset.json").is_file()
+def recognises(tree: Tree) -> bool:
+    return (tree.root / "dataset.json").is_file()
 
 
 def read_geometry(path: str | PathLike[str]) -> Geometry:
@@ -28,30 +29,25 @@ def read_geometry(path: str | PathLike[str]) -> Geometry:
         return Geometry.from_dict(content)
 
 
-def read(folder: Path) -> Dataset:
-    index, scanner = folder / "dataset.json", folder / "geometry.json"
+def read(tree: Tree, listing: Listing) -> None:
+    index, scanner = tree.root / "dataset.json", tree.root / "geometry.json"
     content = storage.read_json(index)
     geometry = read_geometry(scanner) if scanner.exists() else Geometry()
-    splits: dict[str, list[Scan]] = {"train": [], "test": []}
     with reading(index):
         if content.get("version", 1) > FORMAT:
             raise InputError("written by a newer xraybow; upgrade to read it")
+        listing.name, listing.simulated = content.get("name"), bool(content.get("simulated"))
+        listing.classes = list(map(str, content.get("classes", ())))
         for number, entry in enumerate(content["scans"], 1):
-            with reading(f"scan {entry.get('name', number)}"):
-                scan = _read_scan(entry, folder, geometry, content.get("full_scale"))
-                choose("split", entry["split"].lower(), splits).append(scan)
-        train, test = map(tuple, splits.values())
-        for name, count in Counter(scan.name for scan in train + test).most_common(1):
-            if count > 1:
-                raise InputError(f"{count} scans are named {name!r}")
-        classes = tuple(dict.fromkeys([*content.get("classes", ()), *class_names(train + test)]))
-    name = content.get("name", folder.resolve().name)
-    return Dataset(name, classes, train, test, bool(content.get("simulated")))
+            source = f"{index}: scan {entry.get('name', number)}"
+            with listing.record(source):
+                _refuse_unknown(entry, {"name", "split", "subsets", "views", "boxes_3d"})
+                views = [_view(v, content.get("full_scale"), source, listing) for v in entry["views"]]
+                split = records.checked_split(entry.get("split"))
+                listing.entries.append(Entry(_scan(entry, tuple(views), geometry), split))
 
 
-def _read_scan(entry: Any, folder: Path, geometry: Geometry, full_scale: float | None) -> Scan:
-    _refuse_unknown(entry, {"name", "split", "subsets", "views", "boxes_3d"})
-    views = tuple(_read_view(view, folder, full_scale) for view in entry["views"])
+def _scan(entry: Any, views: tuple[View, ...], geometry: Geometry) -> Scan:
     expected = len(geometry.views or geometry.offsets or views)
     if not views or len(views) != expected:
         raise InputError(f"it has {len(views)} views, and the scanner has {expected or 'some'}")
@@ -62,27 +58,27 @@ def _read_scan(entry: Any, folder: Path, geometry: Geometry, full_scale: float |
     return Scan(str(entry["name"]), views, geometry, solids, frozenset(subsets))
 
 
-def _read_view(entry: Any, folder: Path, full_scale: float | None) -> View:
+def _view(entry: Any, full_scale: float | None, source: str, listing: Listing) -> View:
     _refuse_unknown(entry, {*_BANDS, "objects"})
     names = {band: entry[band].replace("\\", "/") for band in _BANDS if band in entry}
     if "colour" not in names and len(names) < 2:
         raise InputError("a view needs 'colour', or both 'low' and 'high'")
-    for name in names.values():
-        if not (folder / name).is_file():
-            raise InputError(f"{name} does not exist")
-    listed = entry.get("objects")
-    objects = None if listed is None else tuple(map(_read_object, listed))
-    paths = {band: folder / name for band, name in names.items()}
-    return images.file_view(next(iter(names.values())), paths, objects, full_scale)
+    name, objects = next(iter(names.values())), []
+    for item in entry.get("objects") or ():
+        with listing.record(f"{source}, {name}"):
+            objects.append(_object(item, f"{source}, {name}"))
+    paths = {band: listing.root / name for band, name in names.items()}
+    annotated = entry.get("objects") is not None
+    return images.file_view(name, paths, tuple(objects) if annotated else None, full_scale)
 
 
-def _read_object(entry: Any) -> Annotation:
+def _object(entry: Any, source: str) -> Annotation:
     _refuse_unknown(entry, {"class", "box", "difficult", "object"})
     number = None if entry.get("object") is None else int(entry["object"])
-    if entry.get("difficult") not in (None, False, True):
-        raise InputError("'difficult' must be true or false")
-    box = records.checked_box(entry["box"])
-    return Annotation(str(entry["class"]), box, bool(entry.get("difficult")), number)
+    difficult = records.flag(entry.get("difficult"), "'difficult'")
+    boxed = entry["box"] is not None
+    box = records.checked_box(entry["box"]) if boxed else records.ANYWHERE
+    return Annotation(str(entry["class"]), box, difficult, number, boxed, source)
 
 
 def _refuse_unknown(entry: dict[str, Any], known: set[str]) -> None:
@@ -122,7 +118,8 @@ def _write_scan(scan: Scan, folder: Path) -> dict[str, Any]:
             (folder / entry[band]).write_bytes(images.encode_image(loaded[band], ".png"))
         if view.objects is not None:
             entry["objects"] = [
-                {"class": o.label, "box": o.box, "object": o.number, "difficult": o.difficult}
+                {"class": o.label, "box": o.box if o.boxed else None}
+                | {"object": o.number, "difficult": o.difficult}
                 for o in view.objects
             ]
         views.append(entry)

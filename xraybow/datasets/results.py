@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from xraybow import storage
+from xraybow.datasets.tables import inert
 from xraybow.errors import InputError, reading
 from xraybow.scan import Detection, Scan
 
@@ -101,11 +102,6 @@ def write_scores(
     """One row per scan, and one column of scores per class."""
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(["scan", *map(_inert, classes)])
-    writer.writerows([_inert(scan.name), *row] for scan, row in zip(scans, scores.tolist()))
+    writer.writerow(["scan", *map(inert, classes)])
+    writer.writerows([inert(scan.name), *row] for scan, row in zip(scans, scores.tolist()))
     storage.write_text(path, text.getvalue())
-
-
-def _inert(text: str) -> str:
-    """Spreadsheets run a cell that starts like a formula."""
-    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text

@@ -1,0 +1,135 @@
+"""From a folder to a data set: recognise the layout, read it, check it and split it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from xraybow.datasets import mending, multiview
+from xraybow.datasets.duplicates import survey
+from xraybow.datasets.layouts import LAYOUTS
+from xraybow.datasets.records import Entry, Listing, Problem
+from xraybow.datasets.tree import Tree
+from xraybow.errors import InputError, reading
+from xraybow.folds import stratified_folds
+from xraybow.scan import Dataset, Scan
+
+_TEST_FOLDS = 5  # one of which is the test split, where the data has none
+_PROBLEMS_SHOWN = 5
+
+
+class Inspection(NamedTuple):
+    """As much of a data set as could be read, and all that is wrong with it."""
+
+    dataset: Dataset
+    layout: str
+    problems: list[Problem]
+
+
+def load_dataset(
+    path: str | PathLike[str], seed: int = 0, check_images: bool = False, n_jobs: int = -1
+) -> Dataset:
+    """Read a data set in any known layout. Images are read when they are used.
+
+    Problems that would lose or corrupt a label raise `InputError`. The others are in the
+    data set's `notes`.
+
+    Parameters
+    ----------
+    seed : draws the test split, if the data has none.
+    check_images : also decode every image, to find broken ones and duplicates.
+    """
+    dataset, _, problems = inspect_dataset(path, seed, check_images, n_jobs)
+    fatal = [problem.message for problem in problems if problem.fatal]
+    if len(fatal) > _PROBLEMS_SHOWN:
+        more = f"and {len(fatal) - _PROBLEMS_SHOWN:,} more; `xraybow inspect` lists them all"
+        fatal[_PROBLEMS_SHOWN:] = [more]
+    if fatal:
+        raise InputError("\n  ".join(fatal))
+    return dataset
+
+
+def inspect_dataset(
+    path: str | PathLike[str], seed: int = 0, check_images: bool = True, n_jobs: int = -1
+) -> Inspection:
+    """Like `load_dataset`, but returns the problems instead of raising."""
+    listing, layout = _read(Path(path))
+    scans = [entry.scan for entry in listing.entries]
+    splits = _given_splits(listing)
+    if check_images or splits is None:
+        copies, faults = survey(scans, n_jobs)
+        listing.problems += [Problem(fault, True) for fault in faults]
+        if splits is None:
+            groups = _groups(listing.entries, copies)
+            splits = np.where(stratified_folds(scans, _TEST_FOLDS, seed, groups), "train", "test")
+            listing.note(
+                f"{path}: has no test split, so a fifth of the scans were drawn for one, with "
+                f"seed {seed}; a bag's views and duplicate images stay together"
+            )
+        _note_leaks(listing, splits, copies)
+    train, test = (tuple(s for s, at in zip(scans, splits) if at == n) for n in ("train", "test"))
+    name = listing.name or listing.root.resolve().name
+    problems = list(dict.fromkeys(listing.problems))
+    dataset = Dataset(name, tuple(listing.classes), train, test, listing.simulated)
+    notes = tuple(problem.message for problem in problems if not problem.fatal)
+    return Inspection(replace(dataset, notes=notes), layout, problems)
+
+
+def _read(path: Path) -> tuple[Listing, str]:
+    if not path.is_dir():
+        advice = "give the data set's folder, not a file" if path.exists() else "no such folder"
+        raise InputError(f"{path}: {advice}")
+    with reading(path):
+        tree = Tree(path)
+    layout = next((each for each in LAYOUTS if each.recognises(tree)), None)
+    if layout is None:
+        names = ", ".join(each.NAME for each in LAYOUTS)
+        raise InputError(f"{path}: not a known layout; xraybow reads {names}")
+    listing = Listing(path)
+    with listing.record():
+        layout.read(tree, listing)
+    if not listing.entries and not listing.problems:
+        raise InputError(f"{path}: looks like {layout.NAME}, but has no scans")
+    mending.require_distinct_names(listing)
+    if layout is not multiview:
+        mending.shorten_names(listing)
+    mending.mend(listing)
+    return listing, layout.NAME
+
+
+def _given_splits(listing: Listing) -> Sequence[str] | np.ndarray | None:
+    """`train` or `test` for each scan, unless there is nothing to test on."""
+    annotated = {
+        entry.split
+        for entry in listing.entries
+        if any(view.objects is not None for view in entry.scan.views)
+    }
+    if not annotated & {"val", "test"}:
+        return None if annotated else [entry.split or "train" for entry in listing.entries]
+    if "val" in annotated:
+        role = "joins the training split" if "test" in annotated else "is the test split"
+        listing.note(f"{listing.root}: the validation split {role}")
+    tested = {"test"} if "test" in annotated else {"test", "val"}
+    return ["test" if entry.split in tested else "train" for entry in listing.entries]
+
+
+def _groups(entries: Sequence[Entry], copies: np.ndarray) -> np.ndarray:
+    groups = copies.copy()
+    for name in {entry.group for entry in entries} - {None}:
+        members = groups[[entry.group == name for entry in entries]]
+        groups[np.isin(groups, members)] = members.min()
+    return groups
+
+
+def _note_leaks(listing: Listing, splits: Sequence[str] | np.ndarray, copies: np.ndarray) -> None:
+    def file(scan: Scan) -> Path:
+        return next(iter(scan.views[0].files.values()))
+
+    rows = [(entry.scan, *rest) for entry, *rest in zip(listing.entries, splits, copies)]
+    trained = {copy: scan for scan, split, copy in rows if split == "train"}
+    for scan, split, copy in rows:
+        if split == "test" and copy in trained:
+            listing.note(f"{file(scan)}: a duplicate of the training image {file(trained[copy])}")
