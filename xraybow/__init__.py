@@ -8,13 +8,14 @@ __version__ = "0.1.0"
 # Everything loads on first use, so that `import xraybow` does not wait for Numba.
 _MODULES = {
     "boxes", "calibration", "classification", "datasets", "detection", "encoding", "evaluation",
-    "features", "geometry", "imaging", "kernels", "scan", "search", "simulation", "ssvm", "svm",
-    "vocabulary",
+    "features", "geometry", "imaging", "kernels", "projection", "scan", "search", "simulation",
+    "softwords", "ssvm", "svm", "vocabulary",
 }  # fmt: skip
 _HOMES = {
     "InputError": "errors",
     "load_dataset": "datasets",
     "load_model": "models",
+    "make_detector": "methods",
     "save_model": "models",
 }
 

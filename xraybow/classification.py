@@ -1,20 +1,26 @@
 """Does this bag hold the class? Bags of words and one kernel SVM per class (section 3)."""
 
 from collections.abc import Callable, Sequence
+from os import PathLike
 from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from xraybow.alarm import DEFAULT_RATE, Alarm, fit_alarm
 from xraybow.encoding import BagOfWords
 from xraybow.errors import InputError, choose
+from xraybow.extraction import parse_feature
+from xraybow.folds import assign_folds
+from xraybow.intake import Intake
 from xraybow.kernels import KERNELS
 from xraybow.parallel import parallel_map
 from xraybow.scan import Scan, as_scans, class_names, single_views
 from xraybow.svm import KernelSVM
 from xraybow.vocabulary import shares
 
+_ALARM_FOLDS = 4
 MULTIVIEW: dict[str, Callable[[np.ndarray], float]] = {
     "max": np.max,
     "avg": np.mean,
@@ -28,7 +34,7 @@ class BagClassifier(BaseEstimator):
 
     Parameters
     ----------
-    feature, n_words, spacing : see `BagOfWords`.
+    feature, n_words, spacing, cache : see `BagOfWords`.
     per_class : one dictionary for each class, as in the paper, instead of one for all.
     kernel, C : see `KernelSVM`.
     multiview : the `max` or `avg` of the views' scores, or one score of the whole `bag`.
@@ -47,6 +53,7 @@ class BagClassifier(BaseEstimator):
         spacing: int | None = None,
         n_jobs: int = -1,
         random_state: int | None = 0,
+        cache: str | PathLike | None = None,
     ) -> None:
         self.feature = feature
         self.n_words = n_words
@@ -58,43 +65,67 @@ class BagClassifier(BaseEstimator):
         self.spacing = spacing
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.cache = cache
 
     def fit(self, scans: Sequence[Scan], y: object = None) -> Self:
         """Learn from annotated scans."""
         choose("kernel", self.kernel, KERNELS)
         choose("multi-view rule", self.multiview, MULTIVIEW)
         self.classes_ = class_names(scans, self.classes)
+        if not self.classes_:
+            raise InputError("no training scan holds any class")
         for label in self.classes_:
             if not any(scan.holds(label) is False for scan in scans):
                 raise InputError(f"every training scan holds {label!r}; some must be without it")
+        parse_feature(self.feature)
+        self.intake_ = Intake.of(scans, self.n_jobs)
         own = self.classes_ if self.per_class else None
         self.encoder_ = BagOfWords(
-            self.feature, self.n_words, own, self.spacing, self.n_jobs, self.random_state
+            self.feature,
+            self.n_words,
+            own,
+            self.spacing,
+            self.n_jobs,
+            self.random_state,
+            self.cache,
         ).fit(scans)
         return self.fit_counts(scans, self.count(scans))
 
     def count(self, scans: Sequence[Scan]) -> list[np.ndarray]:
         """Each scan's `BagOfWords.count`, which serves any kernel and multi-view rule."""
-        return parallel_map(self.encoder_.count, scans, self.n_jobs, "features")
+        return parallel_map(self.encoder_.count, scans, self.n_jobs, "features", remote=True)
 
     def fit_counts(self, scans: Sequence[Scan], counts: Sequence[np.ndarray]) -> Self:
         """Learn only the SVMs, from scans that were already counted."""
 
-        def learn(label: str) -> KernelSVM:
-            histograms, bags = self._histograms(counts, label)
-            units = scans if self.multiview == "bag" else single_views(scans)
+        def learn(label: str, members: np.ndarray, C: float | None) -> KernelSVM:
+            histograms, bags = self._histograms([counts[i] for i in members], label)
+            units = [scans[i] for i in members]
+            units = units if self.multiview == "bag" else single_views(units)
             holds = np.array([unit.holds(label) for unit in units], float)
             known = ~np.isnan(holds)
-            machine = KernelSVM(self.kernel, self.C, self.random_state)
+            machine = KernelSVM(self.kernel, C, self.random_state)
             return machine.fit(histograms[known], holds[known] > 0, bags[known])
 
-        self.machines_ = parallel_map(learn, self.classes_, self.n_jobs, "training")
+        def learn_with_alarm(label: str) -> tuple[KernelSVM, Alarm | None]:
+            holds = np.array([scan.holds(label) for scan in scans], float)
+            known = np.flatnonzero(~np.isnan(holds))
+            machine = learn(label, known, self.C)
+            folds = assign_folds(holds[known] > 0, _ALARM_FOLDS, self.random_state)
+            if folds is None:
+                return machine, None
+            clean = [counts[i] for i in known[folds == 0] if not holds[i]]
+            scores = self._decide(learn(label, known[folds > 0], machine.C_[0]), clean, label)
+            return machine, fit_alarm(scores, DEFAULT_RATE)
+
+        learned = parallel_map(learn_with_alarm, self.classes_, self.n_jobs, "training")
+        self.machines_, self.alarms_ = map(list, zip(*learned))
         return self
 
     def decision_function(self, scans: Sequence[Scan | np.ndarray]) -> np.ndarray:
         """`(scans, classes)` scores, in the order of `classes_`. Above 0 means present."""
         check_is_fitted(self)
-        return self.decide_counts(self.count(as_scans(scans)))
+        return self.decide_counts(self.count([*map(self.intake_.guarded, as_scans(scans))]))
 
     def predict(self, scans: Sequence[Scan | np.ndarray]) -> np.ndarray:
         """`(scans, classes)` booleans."""
@@ -104,11 +135,13 @@ class BagClassifier(BaseEstimator):
         """`decision_function` of scans that were already counted."""
         scores = np.empty((len(counts), len(self.classes_)))
         for column, label in enumerate(self.classes_ if len(counts) else ()):
-            histograms, bags = self._histograms(counts, label)
-            each = self.machines_[column].decision_function(histograms)
-            per_bag = np.split(each, np.flatnonzero(np.diff(bags)) + 1)
-            scores[:, column] = [MULTIVIEW[self.multiview](views) for views in per_bag]
+            scores[:, column] = self._decide(self.machines_[column], counts, label)
         return scores
+
+    def _decide(self, machine: KernelSVM, counts: Sequence[np.ndarray], label: str) -> np.ndarray:
+        histograms, bags = self._histograms(counts, label)
+        per_bag = np.split(machine.decision_function(histograms), np.flatnonzero(np.diff(bags)) + 1)
+        return np.array([MULTIVIEW[self.multiview](views) for views in per_bag])
 
     def _histograms(
         self, counts: Sequence[np.ndarray], label: str

@@ -1,6 +1,7 @@
 """Bags of visual words for whole scans."""
 
 from collections.abc import Collection, Sequence
+from os import PathLike
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from xraybow import boxes
+from xraybow.cache import cached, content, digest
 from xraybow.errors import InputError
 from xraybow.extraction import Extractor, choose_spacing, parse_feature
 from xraybow.parallel import parallel_map
@@ -45,6 +47,7 @@ class BagOfWords(TransformerMixin, BaseEstimator):
     classes : learn one dictionary for each of these classes. By default, one for all.
     spacing : the pixels between dense points, which sets the working resolution.
         By default it follows from the training data.
+    cache : a folder in which vocabularies and words are kept for later runs.
     """
 
     def __init__(
@@ -55,6 +58,7 @@ class BagOfWords(TransformerMixin, BaseEstimator):
         spacing: int | None = None,
         n_jobs: int = -1,
         random_state: int | None = 0,
+        cache: str | PathLike | None = None,
     ) -> None:
         self.feature = feature
         self.n_words = n_words
@@ -62,6 +66,7 @@ class BagOfWords(TransformerMixin, BaseEstimator):
         self.spacing = spacing
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.cache = cache
 
     def fit(self, X: Sequence[Scan | np.ndarray], y: object = None) -> Self:
         """Learn the vocabularies from a bounded sample of `X`."""
@@ -77,10 +82,19 @@ class BagOfWords(TransformerMixin, BaseEstimator):
         def learn(sample: np.ndarray) -> Vocabulary:
             return Vocabulary(self.n_words, random_state=seed).fit(sample)
 
-        self.dictionaries_ = [
-            parallel_map(learn, self._sample(extract, views, labels, seed), self.n_jobs)
-            for labels in subjects
-        ]
+        def learn_all() -> list[list[Vocabulary]]:
+            samples = (self._sample(extract, views, labels, seed) for labels in subjects)
+            return [parallel_map(learn, each, self.n_jobs) for each in samples]
+
+        if self.cache and (images := content(views)):
+            marks = [view.objects for view in views]
+            key = digest(images, marks, sources, self.spacing_, self.n_words, subjects, seed)
+            self.dictionaries_ = cached(self.cache, key, learn_all)
+        else:
+            self.dictionaries_ = learn_all()
+        vocabularies = (each for dictionary in self.dictionaries_ for each in dictionary)
+        arrays = (a.tobytes() for each in vocabularies for a in (each.axes_, each.scorer_))
+        self.digest_ = digest(sources, self.spacing_, *arrays)
         return self
 
     @property
@@ -95,6 +109,12 @@ class BagOfWords(TransformerMixin, BaseEstimator):
     def encode(self, view: View) -> Words:
         """The words of one view, under every dictionary."""
         check_is_fitted(self, "dictionaries_")
+        if self.cache and (image := content([view])):
+            key = digest(image, self.digest_)
+            return Words(*cached(self.cache, key, lambda: self._encode(view)))
+        return self._encode(view)
+
+    def _encode(self, view: View) -> Words:
         sources, shape = Extractor(parse_feature(self.feature), self.spacing_)(view)
         xy = np.concatenate([source.xy for source in sources])
         depth = max(len(source.descriptors) for source in sources)
@@ -122,7 +142,7 @@ class BagOfWords(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Sequence[Scan | np.ndarray]) -> np.ndarray:
         """One histogram for each scan, over all its views. Each vocabulary's part sums to 1."""
-        counts = parallel_map(self.count, as_scans(X), self.n_jobs, "features")
+        counts = parallel_map(self.count, as_scans(X), self.n_jobs, "features", remote=True)
         return np.array([shares(each.sum(axis=0)).reshape(-1) for each in counts])
 
     def _sample(

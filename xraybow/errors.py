@@ -32,3 +32,15 @@ def reading(source: object | None) -> Iterator[None]:
         raise InputError(f"{prefix}{error} is missing") from error
     except (ValueError, TypeError, AttributeError, IndexError, RecursionError) as error:
         raise InputError(f"{prefix}{error}") from error
+
+
+@contextmanager
+def needing_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Turn a failed import of an optional package into the command that installs it."""
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(
+            f"{purpose} needs {error.name or 'more packages'}; in a clone of xraybow, run: "
+            f'pip install ".[{extra}]"'
+        ) from error

@@ -64,8 +64,13 @@ class Ranking:
         hits, guesses, positives = self._tallies(weights)
         return hits / max(positives, 1), hits / guesses.clip(1)
 
-    def average_precision(self, weights: np.ndarray | None = None) -> float:
+    def average_precision(
+        self, weights: np.ndarray | None = None, points: int | None = None
+    ) -> float:
         """NaN if there was nothing to find.
+
+        With `points`, the mean over that many even recalls: 11 is PASCAL VOC 2007's rule, and
+        101 COCO's.
 
         >>> Ranking.of([(3, True, 0), (2, False, 0), (1, True, 0)], [4]).average_precision()
         0.416666...
@@ -73,7 +78,10 @@ class Ranking:
         if not (self.positives if weights is None else weights * self.positives).any():
             return np.nan
         recall, precision = self.curve(weights)
-        return float(np.diff(recall, prepend=0) @ np.maximum.accumulate(precision[::-1])[::-1])
+        envelope = np.maximum.accumulate(precision[::-1])[::-1]
+        if points is None:
+            return float(np.diff(recall, prepend=0) @ envelope)
+        return float(np.append(envelope, 0)[recall.searchsorted(np.linspace(0, 1, points))].mean())
 
     def alarm_curve(self) -> tuple[np.ndarray, np.ndarray]:
         """For one guess per bag: the false-alarm rate and the detection rate at each score."""
@@ -186,12 +194,7 @@ def _summary(rankings: Mapping[str, Ranking], members: np.ndarray, count: int) -
     if not present:
         return {"map": None, "ap": {}, "positives": {}, "intervals": {"map": None, "ap": {}}}
     ap = {label: each.average_precision(weights) for label, each in present.items()}
-    random = np.random.default_rng(0)
-    draws = (random.choice(members, len(members)) for _ in range(BOOTSTRAP_ROUNDS))
-    counts = (np.bincount(draw, minlength=count) for draw in draws)
-    samples = np.ma.masked_invalid(
-        [[each.average_precision(drawn) for each in present.values()] for drawn in counts]
-    )
+    samples = _bootstrap(present, members, count)
     of_map, *of_classes = (
         np.percentile(column.compressed(), [2.5, 97.5]).tolist()
         for column in (samples.mean(axis=1), *samples.T)
@@ -202,3 +205,26 @@ def _summary(rankings: Mapping[str, Ranking], members: np.ndarray, count: int) -
         "positives": {label: int(weights @ each.positives) for label, each in present.items()},
         "intervals": {"map": of_map, "ap": dict(zip(present, of_classes))},
     }
+
+
+def compare(first: Mapping[str, Ranking], second: Mapping[str, Ranking]) -> dict[str, Any]:
+    """The first method's mAP less the second's, and its 95% interval by a paired bootstrap."""
+    count = len(next(iter(first.values())).positives)
+    means = [np.nanmean([r.average_precision() for r in each.values()]) for each in (first, second)]
+    ours, theirs = (
+        _bootstrap(each, np.arange(count), count).mean(axis=1) for each in (first, second)
+    )
+    interval = np.percentile((ours - theirs).compressed(), [2.5, 97.5]).tolist()
+    return {"difference": float(means[0] - means[1]), "interval": interval}
+
+
+def _bootstrap(
+    rankings: Mapping[str, Ranking], members: np.ndarray, count: int
+) -> np.ma.MaskedArray:
+    """Each class's AP in each draw of the members. The draws are the same every time."""
+    random = np.random.default_rng(0)
+    draws = (random.choice(members, len(members)) for _ in range(BOOTSTRAP_ROUNDS))
+    counts = (np.bincount(draw, minlength=count) for draw in draws)
+    return np.ma.masked_invalid(
+        [[each.average_precision(drawn) for each in rankings.values()] for drawn in counts]
+    )

@@ -34,12 +34,16 @@ def stratified_folds(
     scans: Sequence[Scan], count: int, seed: int | None, groups: np.ndarray | None = None
 ) -> np.ndarray:
     """The fold of each scan. Groups stay whole, and every fold gets its share of each class."""
-    group_of = np.unique(np.arange(len(scans)) if groups is None else groups, return_inverse=True)[1]
+    group_of = np.unique(np.arange(len(scans)) if groups is None else groups, return_inverse=True)[
+        1
+    ]
     labels: list[set[str]] = [set() for _ in range(group_of.max(initial=-1) + 1)]
     for group, scan in zip(group_of, scans):
         labels[group] |= {item.label for view in scan.views for item in view.objects or ()}
     counts = Counter(label for each in labels for label in each)
-    rarest = [min(((counts[label], label) for label in each), default=(np.inf, "")) for each in labels]
+    rarest = [
+        min(((counts[label], label) for label in each), default=(np.inf, "")) for each in labels
+    ]
     order = sorted(np.random.default_rng(seed).permutation(len(labels)), key=rarest.__getitem__)
     folds = np.empty(len(labels), np.intp)
     folds[order] = count - 1 - np.arange(len(labels)) % count

@@ -80,6 +80,18 @@ def add_lanes(_context: Any, target: Any, at: Any, source: Any, start: Any, gain
     return numba.void(target, numba.intp, source, numba.intp, numba.float32), emit
 
 
+@intrinsic
+def eight_bytes(_context: Any, data: Any, at: Any) -> Any:
+    """`data[at:at + 8]` of a flat uint8 array as one little-endian number, at any alignment."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        start = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        word = builder.bitcast(builder.gep(start, [arguments[1]]), ir.IntType(64).as_pointer())
+        return builder.load(word, align=1)
+
+    return numba.int64(data, numba.intp), emit
+
+
 @inline
 def draw_next(order: np.ndarray, position: int, stop: int, state: int) -> int:
     """One step of a shuffle: swap a random one of `order[position:stop]` to the front.

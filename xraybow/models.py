@@ -1,32 +1,44 @@
 """Fitted estimators on disk: their parameters and fitted attributes, and never code."""
 
 import dataclasses
+import importlib
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
 from xraybow import __version__, storage
-from xraybow.additive import Tables
-from xraybow.classification import BagClassifier
-from xraybow.detection import SubwindowDetector
-from xraybow.detection.alarm import Alarm
-from xraybow.detection.training import ClassModel
-from xraybow.encoding import BagOfWords
 from xraybow.errors import InputError, reading
-from xraybow.search import SizeLimits
-from xraybow.svm import Expansion, KernelSVM
-from xraybow.vocabulary import Vocabulary
 
 FORMAT = 1
-_ESTIMATORS = (BagClassifier, BagOfWords, KernelSVM, SubwindowDetector, Vocabulary)
-_RECORDS = (Alarm, ClassModel, Expansion, SizeLimits, Tables)
-_TYPES: dict[str, Any] = {kind.__name__: kind for kind in (*_ESTIMATORS, *_RECORDS)}
+_TYPES = {
+    "additive": ["Tables"],
+    "baselines.detector": ["NetworkDetector"],
+    "baselines.hog": ["HogDetector", "Template"],
+    "cascade.canvas": ["Scales"],
+    "cascade.chain": ["Chain"],
+    "cascade.recipe": ["StageRecipe"],
+    "cascade.stage": ["Stage"],
+    "classification": ["BagClassifier"],
+    "alarm": ["Alarm"],
+    "detection.cascade": ["CascadeDetector"],
+    "detection.subwindow": ["SubwindowDetector"],
+    "detection.training": ["ClassModel"],
+    "encoding": ["BagOfWords"],
+    "features.strips": ["Axis", "Strip"],
+    "intake": ["Intake"],
+    "search": ["SizeLimits"],
+    "softwords": ["SoftWords"],
+    "svm": ["Expansion", "KernelSVM"],
+    "vocabulary": ["Vocabulary"],
+}
+"""All that a file can hold, by module. Only the modules that it needs are imported."""
+_HOMES = {name: f"xraybow.{module}" for module, names in _TYPES.items() for name in names}
+_OF_THIS_MACHINE = ("n_jobs", "cache")
 
 
-def save_model(model: BaseEstimator, path: str | PathLike[str]) -> None:
+def save_model(model: Any, path: str | PathLike[str]) -> None:
     """Write a fitted xraybow estimator to one file, atomically."""
     arrays: dict[str, np.ndarray] = {}
     header = {"format": FORMAT, "xraybow": __version__, "model": _pack(model, arrays)}
@@ -50,13 +62,17 @@ def _pack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         name = str(len(arrays))
         arrays[name] = np.array(value.tolist()) if value.dtype == object else value
         return {"array": name}
-    if type(value) in _ESTIMATORS:
+    kind = type(value).__name__
+    if kind in _HOMES and hasattr(value, "get_params"):
         fitted = {name: item for name, item in vars(value).items() if name.endswith("_")}
-        arguments = each(value.get_params(deep=False))
-        return {"type": type(value).__name__, "arguments": arguments, "fitted": each(fitted)}
-    if type(value) in _RECORDS:
+        given = value.get_params(deep=False).items()
+        arguments = each({name: item for name, item in given if name not in _OF_THIS_MACHINE})
+        return {"type": kind, "arguments": arguments, "fitted": each(fitted)}
+    if kind in _HOMES:
         fields = vars(value) if dataclasses.is_dataclass(value) else value._asdict()
-        return {"type": type(value).__name__, "arguments": each(fields)}
+        return {"type": kind, "arguments": each(fields)}
+    if isinstance(value, dict):
+        return {"dict": each(value)}
     if isinstance(value, list | tuple):
         items = [_pack(item, arrays) for item in value]
         return items if isinstance(value, list) else {"tuple": items}
@@ -64,7 +80,7 @@ def _pack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         return value.item()
     if value is None or isinstance(value, str | int | float):
         return value
-    raise InputError(f"a model file cannot hold a {type(value).__name__}")
+    raise InputError(f"a model file cannot hold a {kind}")
 
 
 def _unpack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
@@ -76,8 +92,10 @@ def _unpack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         return arrays[value["array"]]
     if "tuple" in value:
         return tuple(_unpack(value["tuple"], arrays))
+    if "dict" in value:
+        return {name: _unpack(item, arrays) for name, item in value["dict"].items()}
     arguments = {name: _unpack(item, arrays) for name, item in value["arguments"].items()}
-    built = _TYPES[value["type"]](**arguments)
+    built = getattr(importlib.import_module(_HOMES[value["type"]]), value["type"])(**arguments)
     for name, item in value.get("fitted", {}).items():
         vars(built)[name] = _unpack(item, arrays)
     return built

@@ -82,6 +82,11 @@ class Scan:
     boxes_3d: Mapping[int, Box] = field(default_factory=dict)
     subsets: frozenset[str] = frozenset()
 
+    @property
+    def partly_annotated(self) -> bool:
+        """Whether some views are annotated and others are not."""
+        return len({view.objects is None for view in self.views}) > 1
+
     def holds(self, label: str) -> bool | None:
         """Whether the bag holds this class; `None` if unannotated or only difficult."""
         items = [o for view in self.views for o in view.objects or () if o.label == label]

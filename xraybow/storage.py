@@ -5,10 +5,10 @@ import os
 import secrets
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 
@@ -29,15 +29,40 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def write_bytes(path: Path, content: bytes) -> None:
+    """Write a whole file."""
+    with replacing(path) as temporary:
+        temporary.write_bytes(content)
+
+
+@contextmanager
+def writing_text(path: Path) -> Iterator[TextIO]:
+    """A UTF-8 file. A name that the system could not decode is written with escapes."""
+    with (
+        replacing(path) as temporary,
+        temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        yield file
+
+
 def write_text(path: Path, text: str) -> None:
     """Write UTF-8."""
-    with replacing(path) as temporary:
-        temporary.write_text(text, encoding="utf-8", newline="")
+    with writing_text(path) as file:
+        file.write(text)
 
 
 def write_json(path: Path, content: Any) -> None:
     """Write readable JSON."""
     write_text(path, json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def write_json_list(path: Path, entries: Iterable[Any]) -> None:
+    """Write one entry to a line, in constant memory."""
+    with writing_text(path) as file:
+        file.write("[")
+        for number, entry in enumerate(entries):
+            file.write(f"{',' * bool(number)}\n{json.dumps(entry, ensure_ascii=False)}")
+        file.write("\n]\n")
 
 
 def read_text(path: Path) -> str:

@@ -10,8 +10,8 @@ from sklearn.base import clone
 
 import xraybow
 from xraybow import InputError, boxes
+from xraybow.alarm import fit_alarm
 from xraybow.detection import SubwindowDetector
-from xraybow.detection.alarm import fit_alarm
 from xraybow.evaluation import rank_detections
 from xraybow.geometry import Geometry
 from xraybow.scan import Annotation, Scan, View

@@ -14,14 +14,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parser().parse_args(arguments)
     os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")  # a broken image gets our one message
     try:
-        from xraybow.parallel import progress_bars
+        from xraybow.parallel import cluster, progress_bars
 
-        with progress_bars():
-            importlib.import_module(f"xraybow.cli.{options.command}").run(options)
+        with progress_bars(), cluster(getattr(options, "scheduler", None)):
+            return importlib.import_module(f"xraybow.cli.{options.command}").run(options) or 0
     except (InputError, OSError) as error:
         print(f"xraybow: error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("xraybow: interrupted", file=sys.stderr)
         return 130
-    return 0

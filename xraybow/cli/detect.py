@@ -2,59 +2,91 @@
 
 import shutil
 from argparse import Namespace
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-from xraybow.cli import runs
+from sklearn.base import clone
+
+from xraybow.cli import folders, reporting, runs
 from xraybow.datasets.results import write_detections
-from xraybow.detection import SubwindowDetector
-from xraybow.extraction import parse_feature
+from xraybow.detection import Detector
+from xraybow.methods import make_detector
 from xraybow.models import save_model
 from xraybow.parallel import parallel_map
 from xraybow.scan import Detection, Scan
 
 
 def run(options: Namespace) -> None:
-    parse_feature(options.feature)
-    folder, data = runs.output_folder(options), runs.open_data(options)
-    settings = runs.training_settings(options, data) | runs.given(
+    model = _detector(options)
+    folder, data = folders.output_folder(options, reporting.REPORT), runs.open_data(options)
+    checkpoints = folder / ".checkpoints"
+    model.fit(data.train, checkpoints=checkpoints / "all")
+    folders.set_aside(folder, reporting.REPORT + reporting.TRAINED)
+    save_model(model, folder / "model.xbow")
+    training = _describe_training(model)
+
+    searches = {"single view": "single"}
+    views = max(len(scan.views) for scan in data.test)
+    if views > 1 and model.search != "single":
+        searches[f"{views} views"] = model.search
+    found: dict[str, list[Detection]] = {name: [] for name in searches}
+    tested_by: dict[str, Detector] = {}
+
+    def test(fitted: Detector, scans: Sequence[Scan]) -> None:
+        detect = partial(fitted.detect, searches=list(searches.values()))
+        for each in parallel_map(detect, scans, options.jobs, "detecting", remote=True):
+            for name, detections in zip(searches, each):
+                found[name] += detections
+        tested_by.update((scan.name, fitted) for scan in scans)
+
+    if options.folds:
+        for number, (train, held_out) in enumerate(runs.folds(options, data)):
+            test(clone(model).fit(train, checkpoints=checkpoints / str(number)), held_out)
+    else:
+        test(model, data.test)
+    write_detections(folder / "detections.json", data.test, data.classes, [*found.values()][-1])
+    if len(found) > 1:
+        print("Both columns are scored on the true boxes of every view.")
+
+    def explain(scan: Scan, detection: Detection) -> Any:
+        fitted = tested_by[scan.name]
+        return (fitted if detection.label in fitted.classes_ else model).evidence(scan, detection)
+
+    extra = {"training": training}
+    reporting.report_detections(folder, options, data, model.classes_, found, extra, explain)
+    shutil.rmtree(checkpoints, ignore_errors=True)
+
+
+def _detector(options: Namespace) -> Detector:
+    settings = runs.word_settings(options)
+    wants_words = settings or options.search == "approximate"
+    options.method = options.method or ("ess" if wants_words else "cascade")
+    settings |= runs.common_settings(options) | runs.given(
+        preset=options.preset,
+        effort=options.effort,
+        epochs=options.epochs,
+        backbone=options.backbone,
         search=options.search,
         step_mm=options.step_mm,
         max_detections=options.max_detections,
         false_alarm_rate=options.false_alarm_rate,
     )
-    checkpoints = folder / ".checkpoints"
-    model = SubwindowDetector(**settings).fit(data.train, checkpoints=checkpoints)
-    runs.set_earlier_results_aside(folder)
-    save_model(model, folder / "model.xbow")
-    shutil.rmtree(checkpoints, ignore_errors=True)
-    training = _describe_training(model)
-
-    searches = {"single view": "single"}
-    views = max(len(scan.views) for scan in data.test)
-    if views > 1 and options.search != "single":
-        searches[f"{views} views"] = options.search
-
-    def detect(scan: Scan) -> list[list[Detection]]:
-        words = [model.encoder_.encode(view) for view in scan.views]
-        return [model.locate(scan, words, search) for search in searches.values()]
-
-    by_search = zip(*parallel_map(detect, data.test, options.jobs, "detecting"))
-    found = {name: [d for scan in each for d in scan] for name, each in zip(searches, by_search)}
-    write_detections(folder / "detections.json", data.test, data.classes, [*found.values()][-1])
-    if len(found) > 1:
-        print("Both columns are scored on the true boxes of every view.")
-    runs.report_detections(folder, options, data, model.classes_, found, {"training": training})
+    if options.method == "ess":
+        settings["cache"] = runs.cache_folder(options)
+    return make_detector(options.method, **settings)
 
 
-def _describe_training(model: SubwindowDetector) -> dict[str, Any]:
-    training: dict[str, Any] = {}
-    for label, learned in zip(model.classes_, model.models_):
+def _describe_training(model: Detector) -> dict[str, Any]:
+    training: dict[str, Any] = {label: {} for label in model.classes_}
+    for label, learned in zip(model.classes_, getattr(model, "models_", ())):
         curves = {"objective": learned.primal_curve, "lower_bound": learned.dual_curve}
         training[label] = {"C": learned.C, **curves}
-        if alarm := learned.alarm:
+    for label, alarm in zip(model.classes_, model.alarms_):
+        if alarm:
             training[label]["alarm"] = alarm._asdict()
             print(
-                f"{label}: scores above {alarm.threshold:.3f} flag {alarm.rate:.1%} of "
+                f"{label}: scores above {alarm.threshold:.3g} flag {alarm.rate:.1%} of "
                 f"{alarm.clean_bags:,} held-out bags without it "
                 f"(95% interval {alarm.interval[0]:.1%} to {alarm.interval[1]:.1%})"
             )

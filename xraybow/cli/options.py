@@ -20,7 +20,8 @@ def parser() -> argparse.ArgumentParser:
 
     classify = command("classify", "train and score a classifier of whole bags")
     _add_scoring(classify)
-    _add_training(classify, "cspin")
+    _add_training(classify)
+    _add_words(classify, "cspin")
     classify.add_argument(
         "--multiview",
         choices=["max", "avg", "bag", "single"],
@@ -37,19 +38,25 @@ def parser() -> argparse.ArgumentParser:
 
     detect = command("detect", "train and score a detector that draws boxes")
     _add_scoring(detect)
-    _add_training(detect, "sift+cspin")
+    _add_training(detect)
     detect.add_argument(
         "--method",
-        choices=["ess"],
-        default="ess",
-        help="ess: a structural SVM with efficient subwindow search",
+        metavar="NAME",
+        help="cascade (the default); ess, the paper's structural SVM; hog; or a network (ssd, "
+        "yolov3, fcos, fcos-light) with or without a module, as in fcos+doam",
     )
+    detect.add_argument(
+        "--preset",
+        metavar="NAME",
+        help="default or fast for the cascade; cpu or paper for networks",
+    )
+    _add_budget(detect)
+    _add_words(detect.add_argument_group("for ess, which these select"), "sift+cspin")
     detect.add_argument(
         "--search",
         choices=["exact", "approximate", "single"],
-        default="exact",
-        help="search all views at once, by the paper's approximation, or each singly "
-        "(default: %(default)s)",
+        help="search all views at once, by the paper's approximation (ess), or each singly "
+        "(default: exact)",
     )
     detect.add_argument(
         "--step-mm",
@@ -61,19 +68,68 @@ def parser() -> argparse.ArgumentParser:
         "--max-detections",
         type=_at_least(1),
         metavar="N",
-        help="per class and scan (default: two more than any training view holds)",
+        help="per class and scan",
     )
     detect.add_argument(
         "--false-alarm-rate",
         type=float,
         metavar="RATE",
-        help="fit and store the threshold that flags this share of clean bags, such as 0.05",
+        help="the share of clean bags that each class's alarm threshold flags (default: 0.01)",
     )
+
+    predict = command("predict", "screen images, folders or multi-view sets with a saved model")
+    predict.add_argument("model", type=Path, help="a model.xbow")
+    predict.add_argument("inputs", type=Path, nargs="+", metavar="IMAGE_OR_FOLDER")
+    _add_output(predict)
+    predict.add_argument("--overlays", action="store_true", help="draw the alarms on each scan")
+    predict.add_argument(
+        "--threshold", type=_finite, metavar="SCORE", help="flag above this, not the model's own"
+    )
+    predict.add_argument(
+        "--min-score", type=_finite, default=-math.inf, metavar="SCORE", help="list no box below"
+    )
+    _add_jobs(predict)
+    _add_cluster(predict)
+
+    inspect = command("inspect", "count a data set's scans and boxes, and list its problems")
+    inspect.add_argument("data", type=Path, metavar="PATH")
+    inspect.add_argument("--json", action="store_true", help="print JSON instead of a table")
+    _add_output(inspect)
+    _add_running(inspect)
+
+    benchmark = command("benchmark", "train or load several detectors, and compare them")
+    _add_scoring(benchmark)
+    benchmark.add_argument(
+        "--methods",
+        type=_names,
+        metavar="A,B",
+        help="to train, named as for detect (default: cascade,cascade-fast,ess, unless models or "
+        "detections are given)",
+    )
+    for name, meaning in (
+        ("--model", "a saved model"),
+        ("--detections", "a COCO results list, or a folder of det_test_<Class>.txt"),
+    ):
+        benchmark.add_argument(
+            name, action="append", default=[], metavar="[NAME=]PATH", help=f"{meaning}; repeatable"
+        )
+    benchmark.add_argument(
+        "--compare",
+        type=_names,
+        metavar="A,B",
+        help="by a paired bootstrap (default: the best two)",
+    )
+    benchmark.add_argument("--preset", metavar="NAME", help="cpu or paper, for the networks")
+    _add_budget(benchmark)
 
     evaluate = command("evaluate", "score a detections file against a data set's test split")
     _add_scoring(evaluate)
     evaluate.add_argument(
-        "--detections", type=Path, required=True, metavar="FILE", help="a COCO results list"
+        "--detections",
+        type=Path,
+        required=True,
+        metavar="FILE",
+        help="a COCO results list, or a folder of det_test_<Class>.txt",
     )
 
     simulate = command("simulate", "write a set of simulated four-view bags")
@@ -110,17 +166,40 @@ def parser() -> argparse.ArgumentParser:
     return root
 
 
-def _add_running(command: argparse.ArgumentParser) -> None:
+def _add_jobs(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--jobs", type=_jobs, default=-1, metavar="N", help="threads (default: -1, one per core)"
     )
+
+
+def _add_running(command: argparse.ArgumentParser) -> None:
+    _add_jobs(command)
     command.add_argument("--seed", type=_seed, default=0, metavar="N", help="default: 0")
+
+
+def _add_output(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--out", type=Path, metavar="DIR", help="for the results (default: a new one in runs/)"
+    )
+
+
+def _add_cluster(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--scheduler", metavar="ADDRESS", help="work on the scans with this Dask cluster"
+    )
+
+
+def _add_budget(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--effort", type=_positive, help="scales the cascade's training (default: 1)")
+    add("--epochs", type=_positive, help="of a network's training (default: the preset's)")
+    add("--backbone", metavar="NAME", help="a timm model on Hugging Face, a folder, or none")
 
 
 def _add_scoring(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("--data", type=Path, metavar="PATH", help="a data set (default: simulated bags)")
-    add("--out", type=Path, metavar="DIR", help="for the results (default: a new one in runs/)")
+    _add_output(command)
     add("--views", type=_at_least(1), metavar="N", help="use only the first N views")
     add("--classes", type=_names, metavar="A,B", help="default: all")
     add(
@@ -128,25 +207,27 @@ def _add_scoring(command: argparse.ArgumentParser) -> None:
         type=_at_least(0),
         default=8,
         metavar="N",
-        help="test scans to draw (default: %(default)s)",
+        help="test scans, misses and false alarms to draw (default: %(default)s)",
     )
     _add_running(command)
 
 
-def _add_training(command: argparse.ArgumentParser, feature: str) -> None:
+def _add_training(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add(
-        "--feature",
-        default=feature,
-        metavar="SPEC",
-        help="such as heslap-sift+cspin,super-cspin (default: %(default)s)",
-    )
+    add("--folds", type=_at_least(2), metavar="K", help="score all scans by cross-validation")
+    add("--cache", type=Path, metavar="DIR", help="for features (default: ~/.cache/xraybow)")
+    add("--no-cache", action="store_true", help="keep no features between runs")
+    _add_cluster(command)
+
+
+def _add_words(command: argparse._ActionsContainer, feature: str) -> None:
+    add = command.add_argument
+    add("--feature", metavar="SPEC", help=f"such as heslap-sift,super-cspin (default: {feature})")
     add("--words", type=_at_least(1), metavar="K", help="per vocabulary (default: 1000)")
     add(
         "--vocabulary",
         choices=["shared", "per-class"],
-        default="shared",
-        help="one for all classes, or one each as in the paper (default: %(default)s)",
+        help="one for all classes, or one each as in the paper (default: shared)",
     )
     add("--C", type=_positive, help="the SVM's cost (default: chosen on held-out scans)")
     add(
@@ -177,6 +258,12 @@ def _seed(text: str) -> int:
 def _positive(text: str) -> float:
     if not 0 < float(text) < math.inf:
         raise argparse.ArgumentTypeError("must be a positive number")
+    return float(text)
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(float(text)):
+        raise argparse.ArgumentTypeError("must be a number")
     return float(text)
 
 

@@ -81,7 +81,8 @@ def file_view(
 ) -> View:
     """A view of these files, by band. Without a colour file, colour is computed."""
     bands = tuple({"colour": None} | dict(paths))
-    return View(name, partial(_load, paths, full_scale), bands, objects, full_scale, paths)
+    absolute = {band: path.absolute() for band, path in paths.items()}  # for a cluster's workers
+    return View(name, partial(_load, absolute, full_scale), bands, objects, full_scale, paths)
 
 
 def _load(

@@ -86,5 +86,7 @@ def _spellings(items: list[Annotation], listing: Listing) -> dict[str, str]:
     for label, _ in Counter(item.label for item in items).most_common():
         usual = chosen.setdefault(label.casefold(), label)
         if usual != label:
-            listing.note(f"{sources[label]}: {label!r} differs only in case, and is read as {usual!r}")
+            listing.note(
+                f"{sources[label]}: {label!r} differs only in case, and is read as {usual!r}"
+            )
     return chosen

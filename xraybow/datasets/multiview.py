@@ -30,7 +30,12 @@ def read_geometry(path: str | PathLike[str]) -> Geometry:
 
 
 def read(tree: Tree, listing: Listing) -> None:
-    index, scanner = tree.root / "dataset.json", tree.root / "geometry.json"
+    read_folder(listing)
+
+
+def read_folder(listing: Listing) -> None:
+    """The index names every file, so the folder need not be listed."""
+    index, scanner = listing.root / "dataset.json", listing.root / "geometry.json"
     content = storage.read_json(index)
     geometry = read_geometry(scanner) if scanner.exists() else Geometry()
     with reading(index):
@@ -42,7 +47,9 @@ def read(tree: Tree, listing: Listing) -> None:
             source = f"{index}: scan {entry.get('name', number)}"
             with listing.record(source):
                 _refuse_unknown(entry, {"name", "split", "subsets", "views", "boxes_3d"})
-                views = [_view(v, content.get("full_scale"), source, listing) for v in entry["views"]]
+                views = [
+                    _view(v, content.get("full_scale"), source, listing) for v in entry["views"]
+                ]
                 split = records.checked_split(entry.get("split"))
                 listing.entries.append(Entry(_scan(entry, tuple(views), geometry), split))
 

@@ -1,11 +1,8 @@
-"""Detections as a COCO results list, and bag scores as CSV."""
+"""Detections as a COCO results list or a table, and bag scores as a table."""
 
-import csv
-import io
-import json
 import math
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -13,61 +10,80 @@ from typing import Any
 import numpy as np
 
 from xraybow import storage
-from xraybow.datasets.tables import inert
+from xraybow.datasets import records, tables
 from xraybow.errors import InputError, reading
 from xraybow.scan import Detection, Scan
+
+_DOAM_PREFIX = "det_test_"
+
+
+def entries(
+    scans: Iterable[tuple[str, Sequence[str], Sequence[Detection]]], classes: Sequence[str]
+) -> Iterator[dict[str, Any]]:
+    """One entry per box, from each scan's name, file names and detections.
+
+    Images and classes are numbered from 1, in the order given.
+    """
+    first_id = 1
+    for name, files, detections in scans:
+        for number, found in enumerate(detections):
+            for view, (x0, y0, x1, y1) in found.boxes.items():
+                entry = {
+                    "image_id": first_id + view,
+                    "category_id": classes.index(found.label) + 1,
+                    "bbox": [x0, y0, x1 - x0, y1 - y0],
+                    "score": found.score,
+                    "file_name": files[view],
+                    "category": found.label,
+                }
+                if len(files) > 1:
+                    entry |= {"scan": name, "view": view, "object": number}
+                if found.box_3d is not None:
+                    entry["box_3d"] = list(found.box_3d)
+                yield entry
+        first_id += len(files)
+
+
+def as_rows(listed: Iterable[dict[str, Any]]) -> Iterator[list[Any]]:
+    """A header, and a row for each of `entries`."""
+    yield ["file_name", "class", "score", "x0", "y0", "x1", "y1", "scan", "view", "object"]
+    for entry in listed:
+        x, y, width, height = entry["bbox"]
+        corners = (round(value, 1) for value in (x, y, x + width, y + height))
+        links = map(entry.get, ("scan", "view", "object"))
+        yield [entry["file_name"], entry["category"], entry["score"], *corners, *links]
 
 
 def write_detections(
     path: Path, scans: Sequence[Scan], classes: Sequence[str], detections: Sequence[Detection]
 ) -> None:
-    """One entry per box. Images and classes are numbered from 1, in the order given."""
-    first_ids = np.cumsum([1, *(len(scan.views) for scan in scans)]).tolist()
-    by_name = {scan.name: (scan, first) for scan, first in zip(scans, first_ids)}
-    objects: Counter[str] = Counter()
-    entries = []
+    """Write a COCO results list."""
+    by_scan = defaultdict(list)
     for found in detections:
-        scan, first_id = by_name[found.scan]
-        for view, (x0, y0, x1, y1) in found.boxes.items():
-            entry = {
-                "image_id": first_id + view,
-                "category_id": classes.index(found.label) + 1,
-                "bbox": [x0, y0, x1 - x0, y1 - y0],
-                "score": found.score,
-                "file_name": scan.views[view].file_name,
-                "category": found.label,
-            }
-            if len(scan.views) > 1:
-                entry |= {"scan": scan.name, "view": view, "object": objects[scan.name]}
-            if found.box_3d is not None:
-                entry["box_3d"] = list(found.box_3d)
-            entries.append(json.dumps(entry, ensure_ascii=False))
-        objects[scan.name] += 1
-    storage.write_text(path, "[\n" + ",\n".join(entries) + "\n]\n")
+        by_scan[found.scan].append(found)
+    named = ((s.name, [view.file_name for view in s.views], by_scan[s.name]) for s in scans)
+    storage.write_json_list(path, entries(named, classes))
 
 
 def read_detections(path: Path, scans: Sequence[Scan], classes: Sequence[str]) -> list[Detection]:
     """Match each entry by `file_name` and `category`, and refuse one that matches nothing.
 
-    A file name may differ in its folders as long as it still names one image.
+    A file name may differ in its folders, or lack its type, as long as it still names one image.
     """
-    entries = storage.read_json(path)
-    if not isinstance(entries, list):
-        raise InputError(f"{path}: expected a JSON list of detections")
     places = defaultdict(set)
     for scan in scans:
         for number, view in enumerate(scan.views):
-            for alias in (view.file_name, PurePosixPath(view.file_name).name):
+            for alias in (view.file_name, (name := PurePosixPath(view.file_name)).name, name.stem):
                 places[alias].add((scan.name, number))
     labels = {label.casefold(): label for label in classes} | {label: label for label in classes}
 
     found: dict[Any, Detection] = {}
-    for position, entry in enumerate(entries, 1):
-        with reading(f"{path}, entry {position}"):
-            name, category = entry["file_name"].replace("\\", "/"), str(entry["category"])
-            matches = places.get(name) or places.get(PurePosixPath(name).name, set())
+    for position, (source, entry) in enumerate(_read_entries(path), 1):
+        with reading(source):
+            file, category = entry["file_name"].replace("\\", "/"), str(entry["category"])
+            matches = places.get(file) or places.get(PurePosixPath(file).name, set())
             if len(matches) != 1:
-                raise InputError(f"{name!r} names {len(matches) or 'none'} of the test images")
+                raise InputError(f"{file!r} names {len(matches) or 'none'} of the test images")
             label = labels.get(category) or labels.get(category.casefold())
             if label is None:
                 raise InputError(
@@ -85,6 +101,29 @@ def read_detections(path: Path, scans: Sequence[Scan], classes: Sequence[str]) -
     return list(found.values())
 
 
+def _read_entries(path: Path) -> Iterator[tuple[str, Any]]:
+    """Of a COCO results list, or of the files that the DOAM authors' code writes."""
+    if not path.is_dir() and not path.name.startswith(_DOAM_PREFIX):
+        listed = storage.read_json(path)
+        if not isinstance(listed, list):
+            raise InputError(f"{path}: expected a JSON list of detections")
+        yield from ((f"{path}, entry {n}", entry) for n, entry in enumerate(listed, 1))
+        return
+    files = sorted(path.glob(f"{_DOAM_PREFIX}*.txt")) if path.is_dir() else [path]
+    if not files:
+        raise InputError(f"{path}: holds no {_DOAM_PREFIX}<Class>.txt")
+    for file in files:
+        for source, line in records.lines(file):
+            with reading(source):
+                name, *values = line.rsplit(maxsplit=5)
+                if len(values) < 5:
+                    raise InputError("expected an image name, a score, x0, y0, x1 and y1")
+                score, x0, y0, x1, y1 = map(records.number, values)
+            box = [x0 - 1, y0 - 1, x1 - x0, y1 - y0]  # that code counts from 1
+            label = file.stem.removeprefix(_DOAM_PREFIX)
+            yield source, {"file_name": name, "category": label, "score": score, "bbox": box}
+
+
 def _numbers(entry: Any) -> tuple[float, tuple[float, ...], tuple[float, ...] | None]:
     score, box = float(entry["score"]), [float(value) for value in entry["bbox"]]
     solid = tuple(map(float, entry.get("box_3d") or ()))
@@ -100,8 +139,5 @@ def write_scores(
     path: Path, scans: Sequence[Scan], classes: Sequence[str], scores: np.ndarray
 ) -> None:
     """One row per scan, and one column of scores per class."""
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(["scan", *map(inert, classes)])
-    writer.writerows([inert(scan.name), *row] for scan, row in zip(scans, scores.tolist()))
-    storage.write_text(path, text.getvalue())
+    rows = ([scan.name, *row] for scan, row in zip(scans, scores.tolist()))
+    tables.write(path, [["scan", *classes], *rows])

@@ -2,12 +2,15 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from xraybow import storage
 from xraybow.datasets import records
 from xraybow.errors import InputError
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 class Row(NamedTuple):
@@ -36,9 +39,14 @@ def rows(path: Path, is_header: Callable[[list[str]], bool]) -> Iterator[Row] | 
     return None
 
 
-def inert(text: str) -> str:
-    """Text for a cell. Spreadsheets run one that starts like a formula."""
-    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
+def write(path: Path, table: Iterable[Iterable[Any]]) -> None:
+    """Write rows in constant memory. Text stays text, even if it starts like a formula."""
+
+    def inert(cell: Any) -> Any:
+        return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+
+    with storage.writing_text(path) as file:
+        csv.writer(file).writerows(map(inert, row) for row in table)
 
 
 def _cells(line: str, separator: str) -> list[str]:

@@ -5,6 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 
 from xraybow.datasets.images import SUFFIXES
@@ -13,20 +14,23 @@ from xraybow.errors import InputError
 _LITTER = ("__macosx", "thumbs.db", "desktop.ini")
 
 
-def walk(folder: Path, _above: frozenset[str] = frozenset()) -> Iterator[Path]:
-    """Every file under `folder`, in a fixed order. Links are followed, but not in circles."""
+def walk(folder: Path, _above: frozenset[str] = frozenset()) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder with its files' names, sorted. Links are followed, but not in circles."""
     real = os.path.realpath(folder)
     if real in _above:
         return
+    files, folders = list[str](), list[str]()
     with os.scandir(folder) as listing:
-        entries = sorted((entry.name, entry.is_dir()) for entry in listing)
-    for name, is_folder in entries:
-        if not name.startswith(".") and name.lower() not in _LITTER:
-            yield from walk(folder / name, _above | {real}) if is_folder else [folder / name]
+        for entry in listing:
+            if not entry.name.startswith(".") and entry.name.lower() not in _LITTER:
+                (folders if entry.is_dir() else files).append(entry.name)
+    yield folder, sorted(files)
+    for name in sorted(folders):
+        yield from walk(folder / name, _above | {real})
 
 
-def is_image(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES
+def is_image(name: str) -> bool:
+    return name.lower().endswith(SUFFIXES)
 
 
 def key(name: str) -> str:
@@ -39,10 +43,9 @@ class Tree:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.folders: dict[tuple[str, ...], list[Path]] = defaultdict(list)
-        depth = len(root.parts)
-        for path in walk(root):
-            self.folders[tuple(map(key, path.parts[depth:-1]))].append(path)
+        self.folders = {
+            self.parts(at): [at / n for n in names] for at, names in walk(root) if names
+        }
 
     def files(self, *folder: str, suffixes: Collection[str] = SUFFIXES) -> list[Path]:
         """The images, or the files of these types, directly in a folder."""
@@ -73,7 +76,11 @@ class Tree:
             def likeness(path: Path) -> tuple[int, int, int]:
                 parts = self.parts(path)[:-1]
                 hinted = sum(hint in parts for hint in hints)
-                return len(os.path.commonprefix([parts[::-1], (*folders[::-1],)])), hinted, -len(parts)
+                return (
+                    sum(takewhile(bool, map(str.__eq__, parts[::-1], folders[::-1]))),
+                    hinted,
+                    -len(parts),
+                )
 
             best = max(map(likeness, found))
             found = [path for path in found if likeness(path) == best]

@@ -16,14 +16,9 @@ from xraybow.scan import Annotation, Scan
 from xraybow.search import SizeLimits, best_box
 
 
-def partly_annotated(scan: Scan) -> bool:
-    """Whether some views are annotated and others are not."""
-    return len({view.objects is None for view in scan.views}) > 1
-
-
 def impute(scan: Scan, words: Sequence[Words], locator: Locator) -> Scan:
     """The scan with boxes of the locator's class in every view."""
-    if not partly_annotated(scan) or scan.holds(locator.label) is None:
+    if not scan.partly_annotated or scan.holds(locator.label) is None:
         return scan
     geometry, views = scan.geometry, list(scan.views)
     source = max(range(len(views)), key=lambda v: len(views[v].boxes(locator.label)))

@@ -8,25 +8,28 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
 
-from xraybow.detection.alarm import require_support
-from xraybow.detection.imputing import impute, partly_annotated
+from xraybow import boxes
+from xraybow.alarm import require_support
+from xraybow.detection.base import Detector
+from xraybow.detection.imputing import impute
 from xraybow.detection.locating import SEARCHES, Locator
 from xraybow.detection.training import ClassTrainer
-from xraybow.encoding import BagOfWords, Words, as_scans
+from xraybow.encoding import BagOfWords, Words
 from xraybow.errors import InputError, choose
+from xraybow.extraction import parse_feature
+from xraybow.features.drawing import splat
+from xraybow.intake import Intake
 from xraybow.parallel import parallel_map
-from xraybow.scan import Detection, Scan, class_names
+from xraybow.scan import Detection, Scan, View, boxed_classes
 
 
-class SubwindowDetector(BaseEstimator):
+class SubwindowDetector(Detector):
     """A structural SVM per class, with branch-and-bound search in one view or in all.
 
     Parameters
     ----------
-    feature, n_words, spacing : see `BagOfWords`.
+    feature, n_words, spacing, cache : see `BagOfWords`.
     per_class : one dictionary for each class, as in the paper, instead of one for all.
     C : the cost of each example's slack. By default it is chosen on held-out scans.
     search : how several views are searched: `exact`, the paper's `approximate`, or each as a
@@ -34,8 +37,8 @@ class SubwindowDetector(BaseEstimator):
     step_mm : the resolution of the search across the tunnel, where the geometry is known.
     max_detections : for each class, in each scan or single view. By default, two more than
         any training view holds.
-    false_alarm_rate : fit each class an alarm threshold that flags this share of the bags
-        without it.
+    false_alarm_rate : each class's alarm threshold flags this share of the held-out bags
+        without it. By default 1%, or none of them if they are too few to tell.
     classes : by default, all that are annotated.
 
     Attributes
@@ -57,6 +60,7 @@ class SubwindowDetector(BaseEstimator):
         spacing: int | None = None,
         n_jobs: int = -1,
         random_state: int | None = 0,
+        cache: str | PathLike | None = None,
     ) -> None:
         self.feature = feature
         self.n_words = n_words
@@ -70,17 +74,15 @@ class SubwindowDetector(BaseEstimator):
         self.spacing = spacing
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.cache = cache
 
     def fit(
         self, scans: Sequence[Scan], y: object = None, checkpoints: str | PathLike | None = None
     ) -> Self:
-        """Learn from annotated scans. An interrupted fit resumes from the folder `checkpoints`."""
         choose("search", self.search, SEARCHES)
         if self.C is not None and not self.C > 0:
             raise InputError(f"C must be positive, not {self.C}")
-        self.classes_ = class_names(scans, self.classes)
-        if not self.classes_:
-            raise InputError("no training scan has a box")
+        self.classes_ = boxed_classes(scans, self.classes)
         unplaced = any(len(scan.views) > 1 and not scan.geometry.views for scan in scans)
         if self.search == "approximate" and unplaced:
             raise InputError("the approximate search needs a geometry with every view's projection")
@@ -88,15 +90,23 @@ class SubwindowDetector(BaseEstimator):
             for label in self.classes_:
                 clean = sum(scan.holds(label) is False for scan in scans)
                 require_support(self.false_alarm_rate, clean, label)
+        parse_feature(self.feature)
+        self.intake_ = Intake.of(scans, self.n_jobs)
         own = self.classes_ if self.per_class else None
         self.encoder_ = BagOfWords(
-            self.feature, self.n_words, own, self.spacing, self.n_jobs, self.random_state
+            self.feature,
+            self.n_words,
+            own,
+            self.spacing,
+            self.n_jobs,
+            self.random_state,
+            self.cache,
         ).fit(scans)
         return self.fit_words(scans, self.encode(scans), checkpoints)
 
     def encode(self, scans: Sequence[Scan]) -> list[list[Words]]:
         """The words of every view, which serve any search and any C."""
-        return parallel_map(self._encode, scans, self.n_jobs, "features")
+        return parallel_map(self._encode, scans, self.n_jobs, "features", remote=True)
 
     def fit_words(
         self,
@@ -109,28 +119,38 @@ class SubwindowDetector(BaseEstimator):
         views = [view for scan in scans for view in scan.views]
         most = max(len(view.boxes(label)) for view in views for label in self.classes_)
         self.max_detections_ = self.max_detections or most + 2
-        self.models_ = []
+        self.models_, self.alarms_ = [], []
         for number, label in enumerate(self.classes_):
             boxed = scans
-            if any(map(partly_annotated, scans)):
+            if any(scan.partly_annotated for scan in scans):
                 first = ClassTrainer(label, scans, words, self.encoder_).rough_locator()
                 boxed = [impute(scan, each, first) for scan, each in zip(scans, words)]
             path = Path(checkpoints, f"{number}.zip") if checkpoints else None
             trainer = ClassTrainer(label, boxed, words, self.encoder_, path)
-            self.models_.append(trainer.train(self.C, self.false_alarm_rate, best_only))
+            model, alarm = trainer.train(self.C, self.false_alarm_rate, best_only)
+            self.models_.append(model)
+            self.alarms_.append(alarm)
         return self
 
-    def predict(
-        self, scans: Sequence[Scan | np.ndarray], min_score: float = -math.inf
-    ) -> list[Detection]:
-        """The detections in all of `scans`. A `min_score` lets clean bags end early."""
-        check_is_fitted(self)
+    def evidence(self, scan: Scan, detection: Detection) -> dict[int, np.ndarray]:
+        maps = {}
+        for v, box in detection.boxes.items():
+            xy, weights, shape = self.locator(detection.label).points(
+                self.encoder_.encode(scan.views[v])
+            )
+            maps[v] = splat(xy, weights * boxes.inside(xy, box), shape, box)
+        return maps
 
-        def detect(scan: Scan) -> list[Detection]:
-            return self.locate(scan, self._encode(scan), min_score=min_score)
+    def cost(self, view: View) -> tuple[int, None]:
+        vocabularies = (each for own in self.encoder_.dictionaries_ for each in own)
+        words = sum(each.axes_.size + each.scorer_.size for each in vocabularies)
+        return words + sum(model.weights.size for model in self.models_), None
 
-        found = parallel_map(detect, as_scans(scans), self.n_jobs, "detecting")
-        return [detection for each in found for detection in each]
+    def _detect(
+        self, scan: Scan, searches: Sequence[str], min_score: float
+    ) -> list[list[Detection]]:
+        words = self._encode(scan)
+        return [self.locate(scan, words, search, min_score) for search in searches]
 
     def locate(
         self,

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from xraybow import storage
-from xraybow.detection.alarm import Alarm, fit_alarm
+from xraybow.alarm import Alarm, fit_alarms
 from xraybow.detection.limits import learn_limits
 from xraybow.detection.locating import Locator
 from xraybow.detection.problem import Example, Localisation
 from xraybow.encoding import BagOfWords, Words
-from xraybow.evaluation import bag_scores, rank_detections
+from xraybow.evaluation import rank_detections
 from xraybow.folds import assign_folds
 from xraybow.parallel import parallel_map
 from xraybow.scan import Detection, Scan
@@ -38,7 +38,6 @@ class ClassModel:
     C: float
     primal_curve: list[float]
     dual_curve: list[float]
-    alarm: Alarm | None = None
 
 
 class ClassTrainer:
@@ -76,13 +75,13 @@ class ClassTrainer:
         C: float | None,
         false_alarm_rate: float | None,
         locate: Locate,
-    ) -> ClassModel:
+    ) -> tuple[ClassModel, Alarm | None]:
         """`locate` is the search that C and the alarm threshold must suit."""
         C = C or self._choose_c(locate)
-        alarm = None if false_alarm_rate is None else self._fit_alarm(C, false_alarm_rate, locate)
+        alarm = self._fit_alarm(C, false_alarm_rate, locate)
         final = self._fit(C, np.ones(len(self._scans), bool), 0.02)
         curves = self._learner.primal_curve, self._learner.dual_curve
-        return ClassModel(final.weights, final.bias, self._limits, C, *curves, alarm)
+        return ClassModel(final.weights, final.bias, self._limits, C, *curves), alarm
 
     def rough_locator(self) -> Locator:
         """A quick model from all the scans."""
@@ -91,10 +90,10 @@ class ClassTrainer:
     def _examples(self) -> Iterator[tuple[int, Example]]:
         for index, (scan, words) in enumerate(zip(self._scans, self._words)):
             for view, (xy, indices, _) in zip(scan.views, words):
-                if view.objects is None:
+                if view.objects is None or len(view.unboxed(self._label)):
                     continue
                 true, bins = view.boxes(self._label), indices[self._dictionary]
-                known = np.vstack([true, view.boxes(self._label, difficult=True)])
+                known = np.vstack([true, view.ignored(self._label)])
                 for k, box in enumerate(true):
                     yield index, Example(xy, bins, box, np.delete(known, k, axis=0))
                 if not len(true):
@@ -125,15 +124,19 @@ class ClassTrainer:
             best, best_ap = C, self._held_out_ap[str(C)]
         return best
 
-    def _fit_alarm(self, C: float, rate: float, locate: Locate) -> Alarm:
+    def _fit_alarm(self, C: float, rate: float | None, locate: Locate) -> Alarm | None:
+        """From every fold's scores for a rate that was asked for, and otherwise from one's."""
+        if rate is None and self._folds is None:
+            return None
         folds = np.arange(len(self._scans)) % _FOLDS if self._folds is None else self._folds
         clean = np.array([scan.holds(self._label) is False for scan in self._scans])
-        found = []
-        for fold in range(_FOLDS):
-            locator = self._fit(C, folds != fold, _ROUGH_TOLERANCE / 2)
+        scans, found = [], []
+        for fold in range(_FOLDS if rate else 1):
+            locator = self._fit(C, folds != fold, _ROUGH_TOLERANCE / (2 if rate else 1))
             members = np.flatnonzero(clean & (folds == fold)).tolist()
+            scans += [self._scans[i] for i in members]
             found += self._search(members, locator, locate)
-        return fit_alarm(bag_scores(self._scans, found, self._label)[clean], rate)
+        return fit_alarms(scans, found, [self._label], rate)[0]
 
     def _search(self, members: list[int], locator: Locator, locate: Locate) -> list[Detection]:
         found = parallel_map(

@@ -16,6 +16,8 @@ from xraybow.features import patches
 from xraybow.features.frames import Frames
 from xraybow.features.patches import Lattice, Layout, hats, layout
 from xraybow.features.picture import Picture, Pyramid, as_picture
+from xraybow.features.sheets import Sheets, halvings
+from xraybow.features.strips import STRIP, Strip
 from xraybow.jit import vector_kernel
 
 CHUNK = 128
@@ -25,6 +27,7 @@ SPIN_RADIUS = 4.0
 _CELL_WIDTH = 3.0
 _LARGEST_SHARE = 0.2  # of a gradient histogram's length, so that one strong edge cannot rule it
 _SMOOTHING = 0.8
+_STRIP_UNITS, _STRIP_HALVINGS = np.array([4, 4, 1]), 6  # as wide as SIFT, and twice as long
 _PATCH = Lattice(16, 0.875)
 
 
@@ -60,7 +63,7 @@ class Descriptor(NamedTuple):
 
     band: str
     of_gradients: bool
-    layout: Layout
+    layout: Layout | Strip
 
 
 DESCRIPTORS = {
@@ -71,6 +74,7 @@ DESCRIPTORS = {
     "spin": Descriptor("grey", False, _RINGS),
     "espin": Descriptor("energies", False, _RINGS),
     "cspin": Descriptor("colour", False, _RINGS),
+    "strip": Descriptor("darkness", True, STRIP),
 }
 
 
@@ -88,9 +92,10 @@ def describe(
     ----------
     image : grey, RGB or RGBA of any numeric type, or a `Picture` (which `espin` needs).
     descriptor : `sift` (128 values), `gloh` (272), `csift` (384), `cgloh` (816),
-        `spin` (50), `espin` (100) or `cspin` (150).
+        `spin` (50), `espin` (100), `cspin` (150) or `strip` (1,824).
     root : take the square root of each histogram's shares, as in RootSIFT. Without it,
         gradient histograms have unit length, and each channel of a spin image sums to 1.
+        `strip` has one form only.
     full_scale : the value of white in `image`; see `Picture`.
 
     Returns
@@ -115,11 +120,15 @@ def describe_many(
 ) -> list[np.ndarray]:
     """Like `describe`, for several descriptors. They share pyramids, samples and gradients."""
     picture = as_picture(image, full_scale)
+    found: dict[str, np.ndarray] = {}
     groups: dict[tuple[str, bool], dict[str, Layout]] = {}
     for name in descriptors:
         band, of_gradients, cells = choose("descriptor", name, DESCRIPTORS)
-        groups.setdefault((band, of_gradients), {})[name] = cells
-    found: dict[str, np.ndarray] = {}
+        if isinstance(cells, Strip):
+            sheets = Sheets.of([halvings(getattr(picture, band), _STRIP_HALVINGS)])
+            found[name] = cells.describe_one(sheets, 0, frames.maps / _STRIP_UNITS).T.copy()
+        else:
+            groups.setdefault((band, of_gradients), {})[name] = cells
     for (band, of_gradients), layouts in groups.items():
         found |= _histograms(getattr(picture, band), frames, of_gradients, layouts, root)
     return [found[name] for name in descriptors]

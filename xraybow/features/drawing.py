@@ -29,3 +29,13 @@ def draw_frames(
     fixed_point = np.rint(paths * 2**_FRACTION_BITS).astype(np.int32, order="C")
     cv2.polylines(canvas, list(fixed_point), False, colour, 1, cv2.LINE_AA, _FRACTION_BITS)
     return canvas
+
+
+def splat(
+    xy: np.ndarray, weights: np.ndarray, shape: tuple[int, int], box: tuple[float, ...]
+) -> np.ndarray:
+    """Weighted points as a float32 map of this shape, blurred to suit the size of `box`."""
+    cell = max(np.hypot(box[2] - box[0], box[3] - box[1]) / 60, 1)
+    bins = np.ceil(np.divide(shape, cell)).astype(int)
+    sums = np.histogram2d(*xy.T[::-1], bins, [(0, side) for side in shape], weights=weights)[0]
+    return cv2.resize(cv2.GaussianBlur(sums.astype(np.float32), (0, 0), 2), shape[::-1])

@@ -57,6 +57,11 @@ class Frames:
         """Each frame's direction, in radians from the x axis towards the y axis."""
         return np.arctan2(self.shape[:, 1, 0], self.shape[:, 0, 0])
 
+    @property
+    def maps(self) -> np.ndarray:
+        """`(n, 2, 3)` affine maps from each frame's own coordinates to the image's."""
+        return np.dstack([self.shape, self.xy])
+
     @classmethod
     def circles(cls, xy: ArrayLike, scale: ArrayLike, angle: ArrayLike = 0.0) -> "Frames":
         """Round frames. `scale` and `angle` are numbers, or one per centre."""

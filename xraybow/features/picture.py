@@ -19,6 +19,8 @@ _FULL_SCALES: tuple[int, ...] = (255, 4095, 16383, 65535)
 _OVERSHOOT = 1.05  # air is noisy, and resampling rings
 _AIR_TOLERANCE = 0.05
 _MASK_CELL = 4
+# The logarithm stops short of black, where noise would rule it.
+_DARKNESS = np.rint(255 * np.log(295 / (np.arange(256) + 40)) / np.log(295 / 40)).astype(np.uint8)
 
 
 def full_scale_of(image: np.ndarray) -> float:
@@ -83,7 +85,7 @@ class Pyramid:
         else:
             ranks = np.rint(per_octave * np.log2(smoothing * scales / BASE_SIGMA))
         ranks = ranks.clip(0, per_octave * self.octaves - 1).astype(np.intp)
-        maps = np.dstack([frames.shape, frames.xy])
+        maps = frames.maps
         for rank in np.flatnonzero(np.bincount(ranks)):
             octave, level = divmod(int(rank), per_octave)
             image = self.halving(octave) if smoothing is None else self.level(octave, level)
@@ -159,6 +161,15 @@ class Picture:
             raise InputError("espin needs low and high energy images, and this data has none")
         airs = (self._pair_scale or imaging.air_level(band) or 1 for band in self._pair)
         return Pyramid(cv2.merge([b / np.float32(air) for b, air in zip(self._pair, airs)]), 1)
+
+    @cached_property
+    def darkness(self) -> np.ndarray:
+        """Attenuation of red, green and blue as uint8, so that overlapping things about add up."""
+        pixels = self._pixels
+        if pixels.dtype != np.uint8 or self._gain != 1 / 255:
+            pixels = cv2.convertScaleAbs(np.maximum(pixels, 0), alpha=255 * self._gain)
+        dark = cv2.LUT(pixels, _DARKNESS)
+        return dark if dark.ndim == 3 else cv2.cvtColor(dark, cv2.COLOR_GRAY2RGB)
 
     @cached_property
     def _coarse(self) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Curves, one panel per class."""
 
 import io
+import warnings
 from collections.abc import Mapping
 
 import numpy as np
@@ -25,6 +26,20 @@ def alarm_rates(rankings: Rankings) -> bytes:
     return _panels(curves, "false-alarm rate per bag", "detection rate per bag")
 
 
+def trade_off(methods: Mapping[str, tuple[float, float]]) -> bytes:
+    """A PNG of each method's mAP against its latency in milliseconds."""
+    figure = Figure(figsize=(7, 4.2), layout="constrained")
+    axes = figure.add_subplot(xscale="log", xlabel="latency on one thread, ms", ylabel="mAP, %")
+    for name, (latency, score) in methods.items():
+        axes.plot(latency, 100 * score, "o")
+        axes.annotate(
+            name, (latency, 100 * score), (6, 4), textcoords="offset points", parse_math=False
+        )
+    axes.margins(0.2)
+    axes.grid(alpha=0.3, which="both")
+    return _png(figure)
+
+
 def _panels(curves: Mapping[str, Mapping[str, tuple[np.ndarray, ...]]], x: str, y: str) -> bytes:
     labels = list(next(iter(curves.values())))
     rows = max(-(-len(labels) // _COLUMNS), 1)
@@ -33,12 +48,17 @@ def _panels(curves: Mapping[str, Mapping[str, tuple[np.ndarray, ...]]], x: str, 
     for number, label in enumerate(labels):
         axes = figure.add_subplot(rows, _COLUMNS, number + 1)
         for method, each in curves.items():
-            axes.plot(*each[label], label=method)
+            axes.plot(*each[label], label=method.replace("$", r"\$"))
         axes.set(xlim=(0, 1), ylim=(0, 1.02), xlabel=x, ylabel=y)
         axes.set_title(label, parse_math=False)
         axes.grid(alpha=0.3)
         if number == 0:
             axes.legend()
+    return _png(figure)
+
+
+def _png(figure: Figure) -> bytes:
     content = io.BytesIO()
-    figure.savefig(content, format="png", dpi=90)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # letters the font lacks
+        figure.savefig(content, format="png", dpi=90)
     return content.getvalue()

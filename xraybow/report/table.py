@@ -40,3 +40,15 @@ def text(table: list[list[str]]) -> str:
     return "\n".join(
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table
     )
+
+
+def subset_rows(summary: Mapping[str, Any]) -> list[list[str]]:
+    """A header and each class's AP in every subset, or nothing if there are no subsets."""
+    subsets = summary["subsets"]
+    table = [["AP % (95% interval)", *subsets]]
+    for label in summary["ap"]:
+        cells = (
+            percent(s["ap"].get(label), s["intervals"]["ap"].get(label)) for s in subsets.values()
+        )
+        table.append([label, *cells])
+    return table if subsets else []

@@ -1,0 +1,168 @@
+"""The DOAM paper's networks behind the interface of the other detectors."""
+
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import cv2
+import joblib
+import numpy as np
+
+from xraybow import boxes
+from xraybow.baselines.inputs import Framing
+from xraybow.baselines.presets import DESIGNS, DOAM_FORMS, PRESETS, RIVALS
+from xraybow.boxes import Box
+from xraybow.cache import digest
+from xraybow.cascade.canvas import Placement, Scales
+from xraybow.detection.linking import Tally
+from xraybow.detection.viewwise import ViewwiseDetector
+from xraybow.errors import InputError, choose, needing_extra
+from xraybow.scan import Scan, View
+
+with needing_extra("baselines", "a network"):
+    import torch
+
+    from xraybow.baselines import inference, networks, training
+
+_LOCK = threading.RLock()  # for building a network, and for the hooks of Grad-CAM
+
+
+class NetworkDetector(ViewwiseDetector):
+    """SSD300, YOLOv3 or FCOS, with or without an attention module. CUDA is used if present.
+
+    Parameters
+    ----------
+    design : `ssd`, `yolov3`, `fcos`, or `fcos-light`, which a CPU can train.
+    module : `doam`, `doam-released`, `doam-c`, `doam-e`, `doam-er`, `se`, `non-local` or `da`.
+    preset : `paper` or `cpu`. By default `cpu` for `fcos-light`, and otherwise `paper`.
+    epochs : by default, the preset's.
+    backbone : a timm model on Hugging Face, a folder that timm saved, or `none` for the
+        design's own without pretraining.
+
+    `ViewwiseDetector` describes the others.
+    """
+
+    def __init__(
+        self,
+        design: str = "fcos-light",
+        module: str | None = None,
+        preset: str | None = None,
+        epochs: float | None = None,
+        backbone: str | None = None,
+        search: str = "exact",
+        step_mm: float = 4.0,
+        max_detections: int = 100,
+        false_alarm_rate: float | None = None,
+        classes: Sequence[str] | None = None,
+        n_jobs: int = -1,
+        random_state: int | None = 0,
+    ) -> None:
+        self.design = design
+        self.module = module
+        self.preset = preset
+        self.epochs = epochs
+        self.backbone = backbone
+        self.search = search
+        self.step_mm = step_mm
+        self.max_detections = max_detections
+        self.false_alarm_rate = false_alarm_rate
+        self.classes = classes
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def check_names(self) -> None:
+        """Refuse an unknown design or module."""
+        choose("network", self.design, DESIGNS)
+        if self.module is not None:
+            choose("module", self.module, dict.fromkeys([*DOAM_FORMS, *RIVALS]))
+
+    @property
+    def network(self) -> Any:
+        """The fitted `torch.nn.Module`."""
+        with _LOCK:
+            if vars(self).get("_network") is None:
+                built = self._build(networks.load_backbone(self.design, self.architecture_, False))
+                built.load_state_dict({k: torch.tensor(v) for k, v in self.weights_.items()})
+                self._network = built.to(
+                    training.device(), memory_format=torch.channels_last
+                ).eval()
+        return self._network
+
+    def attention_map(self, view: View) -> np.ndarray:
+        """DOAM's attention, between 0 and 1, for each pixel of the view."""
+        if self.module not in DOAM_FORMS:
+            raise InputError("only a network with DOAM has an attention map")
+        image, placement = self._framing.frame(view)
+        return _in_image(inference.attention_map(self.network, image), placement)
+
+    def cost(self, view: View) -> tuple[int, float]:
+        operations = inference.operations(self.network, self._framing.frame(view)[0])
+        return sum(each.numel() for each in self.network.parameters()), operations
+
+    @property
+    def _framing(self) -> Framing:
+        return Framing(DESIGNS[self.design].side, DESIGNS[self.design].square, self.zoom_)
+
+    def _learn(self, scans: Sequence[Scan], seed: int, folder: Path | None) -> None:
+        self.check_names()
+        design = DESIGNS[self.design]
+        preset = choose("preset", self.preset or design.preset, PRESETS)
+        preset = preset._replace(epochs=self.epochs or preset.epochs)
+        views = [
+            v for s in scans for v in s.views if v.objects is not None and not len(v.unboxed())
+        ]
+        self.zoom_ = Scales.of(views, self.classes_).zoom
+        self.anchors_ = self._anchors(views) if self.design == "yolov3" else []
+        pretrained = self.backbone != "none"
+        with torch.random.fork_rng(), inference.threads(joblib.effective_n_jobs(self.n_jobs)):
+            torch.manual_seed(seed)
+            name = (self.backbone if pretrained else None) or design.backbone
+            body: Any = networks.load_backbone(self.design, name, pretrained)
+            self.architecture_, network = body.pretrained_cfg["architecture"], self._build(body)
+            configuration = {
+                "design": self.design,
+                "module": self.module,
+                "backbone": self.backbone,
+            }
+            configuration |= {"classes": self.classes_, "seed": seed, **preset._asdict()}
+            configuration["data"] = digest([(view.file_name, view.objects) for view in views])
+            path = folder and folder / f"{self.design}.safetensors"
+            training.train(
+                network, views, self.classes_, self._framing, preset, seed, path, configuration
+            )
+        self.weights_ = {name: value.cpu().numpy() for name, value in network.state_dict().items()}
+        self._network = network
+
+    def _search(self, view: View) -> tuple[list[Tally], tuple[int, int]]:
+        image, placement = self._framing.frame(view)
+        corners, scores, labels = inference.find(self.network, image)
+        corners = placement.to_image(corners - 0.5)
+        numbers = range(1, len(self.classes_) + 1)
+        return [Tally(corners[labels == k], scores[labels == k]) for k in numbers], placement.shape
+
+    def _explain(self, view: View, label: int, box: Box) -> np.ndarray:
+        image, placement = self._framing.frame(view)
+        with _LOCK:
+            heat = inference.grad_cam(
+                self.network, image, label + 1, placement.to_canvas(np.array(box))
+            )
+        return _in_image(heat, placement)
+
+    def _build(self, body: Any) -> Any:
+        return networks.build(self.design, self.module, body, len(self.classes_), self.anchors_)
+
+    def _anchors(self, views: Sequence[View]) -> list[list[float]]:
+        """Nine usual box sizes: three shapes in each third of the areas."""
+        sampled = views[:: max(len(views) // 300, 1)]
+        sizes = boxes.sizes(
+            np.vstack([self._framing.sample(v, self.classes_).boxes for v in sampled])
+        )
+        sizes = np.repeat(sizes[np.argsort(sizes.prod(axis=1))], 9, axis=0)
+        thirds = (part[np.argsort(part[:, 0] / part[:, 1])] for part in np.split(sizes, 3))
+        return [np.median(ninth, axis=0).tolist() for part in thirds for ninth in np.split(part, 3)]
+
+
+def _in_image(heat: np.ndarray, placement: Placement) -> np.ndarray:
+    move = np.column_stack([np.diag(1 / placement.zoom), placement.to_image(np.zeros(2)) - 0.5])
+    return cv2.warpAffine(heat, move, placement.shape[::-1])

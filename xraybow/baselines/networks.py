@@ -1,0 +1,113 @@
+"""Assembling a detector from a backbone, a module and a head."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor, nn
+from torchvision.models import detection
+from torchvision.models.detection.anchor_utils import AnchorGenerator, DefaultBoxGenerator
+from torchvision.models.detection.fcos import FCOSHead
+from torchvision.models.detection.ssd import SSDFeatureExtractorVGG
+from torchvision.models.detection.transform import GeneralizedRCNNTransform
+from torchvision.ops.feature_pyramid_network import FeaturePyramidNetwork, LastLevelP6P7
+
+from xraybow.baselines.attention import ATTENTION
+from xraybow.baselines.doam import DOAM
+from xraybow.baselines.presets import DOAM_FORMS
+from xraybow.baselines.yolo import YOLOv3
+from xraybow.errors import InputError
+
+_MEAN, _SPREAD = (0.485, 0.456, 0.406, 0.0), (0.229, 0.224, 0.225, 0.5)  # ImageNet's, and edges
+_SSD_CHANNELS = (512, 1024, 512, 256, 256, 256)
+_LIGHT_WIDTH, _LIGHT_DEPTH = 96, 2
+
+
+class Trunk(nn.Module):
+    """From images between 0 and 1 to named feature maps, with the module in its place."""
+
+    def __init__(self, body: nn.Module, channels: Sequence[int], module: str | None) -> None:
+        super().__init__()
+        self.body, self.channels = body, list(channels)
+        self.out_channels: Any = self.channels
+        self.doam = DOAM(**DOAM_FORMS[module]) if module in DOAM_FORMS else None
+        attend = ATTENTION.get(module or "", nn.Identity)
+        self.attention = nn.ModuleList(attend(count) for count in channels)
+        self.neck: nn.Module = nn.Identity()
+        inputs = 4 if self.doam else 3
+        self.mean = nn.Buffer(torch.tensor(_MEAN[:inputs]).reshape(-1, 1, 1), persistent=False)
+        self.spread = nn.Buffer(torch.tensor(_SPREAD[:inputs]).reshape(-1, 1, 1), persistent=False)
+        if self.doam:  # the new channel starts with no say, so pretrained weights keep their worth
+            stem = next(layer for layer in body.modules() if isinstance(layer, nn.Conv2d))
+            stem.weight = nn.Parameter(torch.cat([stem.weight, 0 * stem.weight[:, :1]], dim=1))
+            stem.in_channels = inputs
+
+    def forward(self, images: Tensor) -> dict[str, Tensor]:
+        images = (self.doam(images) if self.doam else images) - self.mean
+        maps = self.body((images / self.spread).contiguous(memory_format=torch.channels_last))
+        maps = maps.values() if isinstance(maps, dict) else maps
+        return self.neck({str(k): f(each) for k, (f, each) in enumerate(zip(self.attention, maps))})
+
+
+class _AsGiven(GeneralizedRCNNTransform):
+    """Images arrive at their working size, and the trunk normalises them."""
+
+    def __init__(self) -> None:
+        super().__init__(1, 1, [0, 0, 0], [1, 1, 1], size_divisible=1)
+
+    def resize(self, image: Tensor, target: Any = None) -> tuple[Tensor, Any]:
+        return image, target
+
+
+def load_backbone(design: str, name: str, pretrained: bool) -> nn.Module:
+    """A timm model, by its name on Hugging Face or from a folder that timm saved."""
+    source = (
+        f"local-dir:{name}" if pretrained and Path(name).is_dir() else name.removeprefix("timm/")
+    )
+    wanted = {} if design == "ssd" else {"out_indices": (-3, -2, -1)}
+    try:
+        return timm.create_model(source, pretrained=pretrained, features_only=True, **wanted)
+    except Exception as error:  # the hub's client raises many kinds
+        raise InputError(
+            f"cannot load the backbone {name!r} ({str(error).splitlines()[0]}); "
+            "give another name, a folder, or `none` to train from scratch"
+        ) from error
+
+
+def build(
+    design: str, module: str | None, body: Any, classes: int, anchors: Sequence[Sequence[float]]
+) -> Any:
+    """A detector that is called like torchvision's. Labels count from 1."""
+    if design == "yolov3":
+        return YOLOv3(Trunk(body, body.feature_info.channels(), module), anchors, classes)
+    if design == "ssd":
+        layers = nn.Sequential(*body.children())
+        if sum(isinstance(layer, nn.Conv2d) for layer in layers) != 13:
+            raise InputError("ssd needs a VGG16 backbone")
+        trunk = Trunk(SSDFeatureExtractorVGG(layers, highres=False), _SSD_CHANNELS, module)
+        priors = DefaultBoxGenerator(
+            [[2], [2, 3], [2, 3], [2, 3], [2], [2]],
+            scales=[size / 300 for size in (30, 60, 111, 162, 213, 264, 315)],
+            steps=[8, 16, 32, 64, 100, 300],
+        )
+        network = detection.SSD(trunk, priors, (300, 300), classes + 1)
+    else:
+        trunk, light = Trunk(body, body.feature_info.channels(), module), design == "fcos-light"
+        width = trunk.out_channels = _LIGHT_WIDTH if light else 256
+        coarser = None if light else LastLevelP6P7(width, width)
+        trunk.neck = FeaturePyramidNetwork(trunk.channels, width, coarser)
+        sizes = tuple((8 << level,) for level in range(3 if light else 5))
+        network = detection.FCOS(
+            trunk,
+            classes + 1,
+            anchor_generator=AnchorGenerator(sizes, ((1.0,),) * len(sizes)),
+            head=FCOSHead(width, 1, classes + 1, _LIGHT_DEPTH if light else 4),
+            score_thresh=0.05,
+            nms_thresh=0.5,
+        )
+        # At 0, half of the sides start behind a ReLU and never learn.
+        nn.init.constant_(network.head.regression_head.bbox_reg.bias, 2)
+    network.transform = _AsGiven()
+    return network

@@ -1,0 +1,56 @@
+"""The networks' names and training settings. This needs no PyTorch."""
+
+from typing import NamedTuple
+
+
+class Preset(NamedTuple):
+    """How a network is trained.
+
+    Attributes
+    ----------
+    modern : AdamW with a warm-up and a linear decay, flips and random shifts, and bfloat16
+        where the device has it. Otherwise SGD at a fixed rate on unchanged images.
+    """
+
+    epochs: float
+    batch: int
+    rate: float
+    decay: float
+    modern: bool
+
+
+PRESETS = {
+    "paper": Preset(80, 24, 1e-4, 5e-4, modern=False),
+    "cpu": Preset(36, 16, 6e-4, 0.05, modern=True),
+}
+
+
+class Design(NamedTuple):
+    """A detector's timm backbone, its usual preset, and the side of its input.
+
+    A `square` one stretches each image to that side, and the others scale its shorter side to
+    it. Without a side, the objects' size sets the scale, and only the bag is looked at.
+    """
+
+    backbone: str
+    preset: str
+    side: int | None
+    square: bool = False
+
+
+DESIGNS = {
+    "ssd": Design("vgg16.tv_in1k", "paper", 300, square=True),
+    "yolov3": Design("darknet53.c2ns_in1k", "paper", 416, square=True),
+    "fcos": Design("resnet50.a1_in1k", "paper", 800),
+    "fcos-light": Design("resnet18.a1_in1k", "cpu", None),
+}
+
+DOAM_FORMS = {
+    "doam": {},
+    "doam-released": {"released": True},
+    "doam-c": {"edges": False, "regions": ()},
+    "doam-e": {"regions": ()},
+    "doam-er": {"regions": (10,)},
+}
+"""The paper's form, the authors' code's, and the ablations of the paper's Table 6."""
+RIVALS = ("se", "non-local", "da")

@@ -1,0 +1,166 @@
+"""Training a network, with checkpoints that it resumes from."""
+
+import json
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_map
+
+from xraybow import storage
+from xraybow.baselines.inputs import Framing, Sample, padded
+from xraybow.baselines.presets import Preset
+from xraybow.errors import InputError
+from xraybow.parallel import progress
+from xraybow.scan import View
+
+CHECKPOINT_SECONDS = 120
+_KEPT_BYTES = 3 * 2**30  # of decoded images
+_WARM_UP, _LARGEST_GRADIENT = 0.05, 10.0
+
+
+def device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def as_tensor(image: np.ndarray) -> Tensor:
+    """`(3, h, w)` between 0 and 1."""
+    return torch.from_numpy(image).to(device()).permute(2, 0, 1) / 255
+
+
+def train(
+    network: Any,
+    views: Sequence[View],
+    classes: Sequence[str],
+    framing: Framing,
+    preset: Preset,
+    seed: int,
+    checkpoint: Path | None,
+    configuration: dict[str, Any],
+) -> None:
+    """In place. A `checkpoint` of the same `configuration` is resumed."""
+    network.to(device(), memory_format=torch.channels_last).train()
+    batch = min(preset.batch, len(views))
+    steps = math.ceil(preset.epochs * len(views) / batch)
+    if preset.modern:
+        optimiser: Any = torch.optim.AdamW(
+            network.parameters(), weight_decay=preset.decay, fused=True
+        )
+    else:
+        optimiser = torch.optim.SGD(network.parameters(), momentum=0.9, weight_decay=preset.decay)
+    described = json.dumps(configuration)
+    first = _resume(checkpoint, described, network, optimiser) if checkpoint else 0
+    sample, saved = _sampler(views, classes, framing), time.monotonic()
+    order = cache(lambda epoch: np.random.default_rng([seed, epoch]).permutation(len(views)))
+    with _mixed_precision(network, preset.modern), progress("training", steps - first) as bar:
+        for step in range(first, steps):
+            places = (divmod(k, len(views)) for k in range(step * batch, (step + 1) * batch))
+            samples = [sample(order(epoch)[k]) for epoch, k in places]
+            if preset.modern:
+                random = np.random.default_rng([seed, step, 1])
+                samples = [framing.distort(each, random) for each in samples]
+            done = (step + 1) / (steps + 1)
+            pace = min(done / _WARM_UP, 1 - done) if preset.modern else 1
+            optimiser.param_groups[0]["lr"] = preset.rate * pace
+            loss = sum(network(*_batch(samples)).values())
+            if not loss.isfinite():
+                raise InputError(f"training diverged at step {step + 1}")
+            optimiser.zero_grad()
+            loss.backward()
+            if preset.modern:
+                nn.utils.clip_grad_norm_(network.parameters(), _LARGEST_GRADIENT)
+            optimiser.step()
+            bar.set_postfix(loss=f"{loss.item():.2f}", refresh=False)
+            bar.update()
+            if checkpoint and time.monotonic() - saved >= CHECKPOINT_SECONDS:
+                _save(checkpoint, described, step + 1, network, optimiser)
+                saved = time.monotonic()
+    network.eval()
+
+
+def _sampler(
+    views: Sequence[View], classes: Sequence[str], framing: Framing
+) -> Callable[[int], Sample]:
+    kept: dict[int, Sample] = {}
+
+    def sample(index: int) -> Sample:
+        found = kept.get(index) or framing.sample(views[index], classes)
+        if len(kept) * found.image.nbytes < _KEPT_BYTES:
+            kept[index] = found
+        return found
+
+    return sample
+
+
+def _batch(samples: Sequence[Sample]) -> tuple[list[Tensor], list[dict[str, Tensor]]]:
+    shape = np.max([each.image.shape[:2] for each in samples], axis=0)
+    targets = [
+        {
+            "boxes": torch.tensor(each.boxes, dtype=torch.float32, device=device()),
+            "labels": torch.tensor(each.labels, device=device()),
+        }
+        for each in samples
+    ]
+    return [as_tensor(padded(each.image, shape)) for each in samples], targets
+
+
+@contextmanager
+def _mixed_precision(network: Any, wanted: bool) -> Iterator[None]:
+    """Run the trunk and the head in bfloat16. Anchors and losses need float32."""
+    kind = device().type
+    able = torch.cuda.is_bf16_supported if kind == "cuda" else torch.cpu._is_avx512_bf16_supported
+    parts = (network.backbone, network.head) if wanted and able() else ()
+    for part in parts:
+        lowered = torch.autocast(kind, torch.bfloat16)(part.forward)
+        part.forward = lambda inputs, lowered=lowered: tree_map(Tensor.float, lowered(inputs))
+    try:
+        yield
+    finally:
+        for part in parts:
+            del part.forward
+
+
+def _save(path: Path, described: str, step: int, network: Any, optimiser: Any) -> None:
+    tensors = {f"network.{name}": value for name, value in network.state_dict().items()}
+    for index, state in optimiser.state_dict()["state"].items():
+        tensors |= {f"optimiser.{index}.{name}": value for name, value in state.items()}
+    with storage.replacing(path) as temporary:
+        packed = {name: value.contiguous() for name, value in tensors.items()}
+        safetensors.torch.save_file(
+            packed, temporary, {"configuration": described, "step": str(step)}
+        )
+
+
+def _resume(path: Path, described: str, network: Any, optimiser: Any) -> int:
+    """The number of steps that the checkpoint has taken."""
+    if not path.exists():
+        return 0
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            metadata, tensors = (
+                file.metadata(),
+                {name: file.get_tensor(name) for name in file.offset_keys()},
+            )
+    except safetensors.SafetensorError as error:
+        raise InputError(f"{path}: damaged; delete it to start again ({error})") from error
+    if metadata["configuration"] != described:
+        return 0
+    network.load_state_dict({name: tensors[f"network.{name}"] for name in network.state_dict()})
+    state, parameters = optimiser.state_dict(), list(network.parameters())
+    for key, value in tensors.items():
+        if key.startswith("optimiser."):
+            _, index, name = key.split(".")
+            # The fused optimiser needs its moments laid out in memory like their parameter.
+            like = parameters[int(index)]
+            laid_out = torch.empty_like(like).copy_(value) if name != "step" else value
+            state["state"].setdefault(int(index), {})[name] = laid_out
+    optimiser.load_state_dict(state)
+    return int(metadata["step"])

@@ -1,0 +1,1 @@
+"""`xraybow benchmark`: what each method costs, and the published results beside it."""

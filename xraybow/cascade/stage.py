@@ -1,0 +1,105 @@
+"""One stage: it describes frames, votes for a class and a box, and passes the best frames on."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from xraybow import boxes
+from xraybow.cascade.outline import TERMS, Outline
+from xraybow.cascade.recipe import StageRecipe
+from xraybow.features import Frames
+from xraybow.features.sheets import Sheets
+from xraybow.jit import kernel
+from xraybow.softwords import SoftWords
+
+_BLOCK = 256  # frames whose descriptors stay in cache
+_SPOT = 16
+_SURE = 0.5
+_MOST_OVERDRAFT = 16  # times `keep`, for an image that is full of objects
+_AGREEMENT_PIXELS, _AGREEMENT_TURN = 6, 4
+
+
+class Votes(NamedTuple):
+    """Each frame's `(n, classes)` probabilities, and the box that it votes for."""
+
+    frames: Frames
+    chances: np.ndarray
+    boxes: np.ndarray
+
+    def take(self, indices: np.ndarray) -> "Votes":
+        return Votes(*(part[indices] for part in self))  # type: ignore[arg-type, index]
+
+
+class Stage(NamedTuple):
+    """The outputs of `words` are an `Outline`'s terms, then the background and each class."""
+
+    recipe: StageRecipe
+    words: SoftWords
+
+    def vote(self, sheets: Sheets, image: int, frames: Frames) -> Votes:
+        """Frames take turns at the four mirror images, so that their mean sees them all."""
+        maps = mirrored(frames.maps, np.arange(len(frames)))
+        outputs = np.empty((len(self.words.readout), len(frames)), np.float32)
+        for start in range(0, len(frames), _BLOCK):
+            described = self.recipe.strip.describe_one(sheets, image, maps[start : start + _BLOCK])
+            outputs[:, start : start + _BLOCK] = self.words.outputs(described)
+        return Votes(frames, softmax(outputs[TERMS:])[1:].T, Outline(maps).boxes(outputs[:TERMS]))
+
+    def shortlist(self, votes: Votes) -> np.ndarray:
+        """The indices of the votes that go on, best first."""
+        belief, scale = votes.chances.sum(axis=1), votes.frames.scale[:, None]
+        spots = np.hstack([boxes.centres(votes.boxes) / (_SPOT * scale), np.log2(scale) + 0.5])
+        order = np.argsort(-belief, kind="stable")
+        spread = _uncrowded(np.floor(spots).astype(np.int64), order, self.recipe.crowd)
+        sure, keep = int((belief[spread] > _SURE).sum()), self.recipe.keep
+        return spread[: min(max(keep, sure + keep // 2), _MOST_OVERDRAFT * keep)]
+
+    def realign(self, votes: Votes, chosen: np.ndarray) -> Frames:
+        """The chosen frames, moved to the centres that they voted for.
+
+        With `agree`, each then takes the mean place and direction of the votes like it.
+        """
+        xy, angle, scale = boxes.centres(votes.boxes), votes.frames.angle, votes.frames.scale
+        if not self.recipe.agree:
+            return Frames.circles(xy[chosen], scale[chosen], angle[chosen])
+        place, turn = xy @ [1, 1j], np.exp(2j * angle)
+        apart = np.abs(place[chosen, None] - place) / (_AGREEMENT_PIXELS * scale[chosen, None])
+        alike = _AGREEMENT_TURN * ((turn[chosen, None] * turn.conj()).real - 1) - apart**2 / 2
+        weights = (votes.chances.sum(axis=1) + 1e-30) * np.exp(alike)
+        weights /= weights.sum(axis=1, keepdims=True)
+        return Frames.circles(weights @ xy, scale[chosen], np.angle(weights @ turn) / 2)
+
+
+def run(stages: list[Stage], sheets: Sheets, image: int, frames: Frames) -> list[Votes]:
+    """The votes that count, for every stage: of the first, only those that go on."""
+    cast = []
+    for stage in stages:
+        votes = stage.vote(sheets, image, frames)
+        chosen = stage.shortlist(votes)
+        cast.append(votes if cast else votes.take(chosen))
+        if stage is not stages[-1]:
+            frames = stage.realign(votes, chosen)
+    return cast
+
+
+def mirrored(maps: np.ndarray, variants: np.ndarray) -> np.ndarray:
+    """The maps, mirrored along if bit 0 of their variant is set, and across if bit 1 is."""
+    signs = np.array([(1, 1, 1), (-1, 1, 1), (1, -1, 1), (-1, -1, 1)], np.float32)
+    return maps * signs[variants % 4, None]
+
+
+def softmax(scores: np.ndarray) -> np.ndarray:
+    """Of each column."""
+    odds = np.exp(np.maximum(scores - scores.max(axis=0), -30))  # denormals are slow
+    return odds / odds.sum(axis=0)
+
+
+@kernel
+def _uncrowded(spots: np.ndarray, order: np.ndarray, crowd: int) -> np.ndarray:
+    """`order`, less what follows the first `crowd` on its spot."""
+    keys = (spots[:, 0] * 2**20 + spots[:, 1]) * 64 + spots[:, 2]
+    by_spot = np.argsort(keys[order], kind="mergesort")
+    keys, allowed = keys[order][by_spot], np.ones(len(order), np.bool_)
+    for i in range(crowd, len(keys)):
+        allowed[by_spot[i]] = keys[i] != keys[i - crowd]
+    return order[allowed]

@@ -1,0 +1,126 @@
+"""The table, metrics and page that end `classify`, `detect` and `evaluate`."""
+
+from argparse import Namespace
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from xraybow import __version__, storage
+from xraybow.cli import runs
+from xraybow.evaluation import Ranking, bag_scores, rank_bags, rank_detections, summarise
+from xraybow.parallel import parallel_map
+from xraybow.report import mistakes, overlays, page, plots, table
+from xraybow.report.page import Figure, Section
+from xraybow.scan import Dataset, Detection, Scan
+
+REPORT = ("metrics.json", "report.html", "precision-recall.png", "alarm-rates.png", "overlays")
+TRAINED = ("model.xbow", "detections.json", "scores.csv")
+_LEGEND = "True boxes are thin and green, and detections thick and red."
+_EVIDENCE = "In the close-ups, red speaks for the class and blue against it."
+
+Explain = Callable[[Scan, Detection], Mapping[int, np.ndarray]]
+
+
+def report_detections(
+    folder: Path,
+    options: Namespace,
+    data: Dataset,
+    classes: Sequence[str],
+    found: Mapping[str, Sequence[Detection]],
+    extra: Mapping[str, Any] | None = None,
+    explain: Explain | None = None,
+) -> None:
+    """Score each method's detections on the same true boxes. The last method is the run's own."""
+    scans, own = data.test, list(found.values())[-1]
+
+    def ranked(detections: Sequence[Detection], criterion: str) -> dict[str, Any]:
+        return {c: rank_detections(scans, detections, c, criterion) for c in classes}
+
+    criteria = ["distance"] + ["3d"] * any(each.box_3d for each in own)
+    others = {"criteria": {name: summarise(scans, ranked(own, name)) for name in criteria}}
+    rankings = {method: ranked(each, "area") for method, each in found.items()}
+    by_bag = {
+        method: {c: rank_bags(scans, bag_scores(scans, each, c), c) for c in classes}
+        for method, each in found.items()
+    }
+    report(folder, options, data, rankings, by_bag, own, {**others, **(extra or {})}, explain)
+
+
+def report(
+    folder: Path,
+    options: Namespace,
+    data: Dataset,
+    rankings: plots.Rankings,
+    by_bag: plots.Rankings,
+    detections: Sequence[Detection] = (),
+    extra: Mapping[str, Any] | None = None,
+    explain: Explain | None = None,
+) -> None:
+    """Print the table, and write the metrics, plots, overlays and page of the last method."""
+    summaries = {method: summarise(data.test, each) for method, each in rankings.items()}
+    *others, own = summaries
+    settings = {name: str(value) for name, value in runs.given(**vars(options)).items()}
+    metrics = summaries[own] | {"method": own, "data": data.name, "simulated": data.simulated}
+    metrics["compared"] = {method: summaries[method] for method in others}
+    metrics["bags"] = {
+        label: {"detection_rate_at_false_alarm_rate": each.detection_rates()}
+        for label, each in by_bag[own].items()
+    }
+    metrics |= {**(extra or {}), "settings": settings | {"xraybow": __version__}}
+    storage.write_json(folder / "metrics.json", metrics)
+    rows = table.rows(summaries)
+    print(f"\n{table.text(rows)}\n", flush=True)
+
+    precision, alarms = plots.precision_recall(rankings), plots.alarm_rates(by_bag)
+    storage.write_bytes(folder / "precision-recall.png", precision)
+    storage.write_bytes(folder / "alarm-rates.png", alarms)
+    sections = [
+        Section("Average precision", table=rows),
+        Section("By subset", table=table.subset_rows(summaries[own])),
+        Section("Precision and recall", figures=[Figure("", [precision])]),
+        Section("Detection and false alarms", figures=[Figure("", [alarms])]),
+        *_mistakes(options, data.test, rankings[own], detections, explain),
+        _examples(folder / "overlays", options, data.test, detections),
+        Section("Notes on the data", data.notes[:100]),
+    ]
+    title = f"xraybow {options.command} on {runs.title(data)}"
+    storage.write_text(folder / "report.html", page.render(title, sections, settings))
+    print(f"Results are in {folder}; open {folder / 'report.html'}")
+
+
+def _mistakes(
+    options: Namespace,
+    scans: Sequence[Scan],
+    rankings: Mapping[str, Ranking],
+    detections: Sequence[Detection],
+    explain: Explain | None,
+) -> list[Section]:
+    def draw(mistake: mistakes.Mistake) -> Figure:
+        scan, caption, subject, shown = mistake
+        pictures = [overlays.overlay(scan, shown)]
+        if explain and subject:
+            pictures.append(overlays.evidence_overlay(scan, subject, explain(scan, subject)))
+        return Figure(caption, pictures)
+
+    sections = []
+    for title, choose in (("misses", mistakes.misses), ("false alarms", mistakes.false_alarms)):
+        if worst := choose(scans, rankings, detections, options.overlays):
+            legend = f"{_LEGEND} {_EVIDENCE * bool(explain)}"
+            figures = parallel_map(draw, worst, options.jobs)
+            sections.append(Section(f"The worst {title}", [legend], figures=figures))
+    return sections
+
+
+def _examples(
+    folder: Path, options: Namespace, scans: Sequence[Scan], detections: Sequence[Detection]
+) -> Section:
+    def draw(scan: Scan) -> Figure:
+        shown = mistakes.best_few(scan, detections)
+        return Figure(scan.name, [overlays.write_overlay(folder, scan, shown)])
+
+    count = min(options.overlays, len(scans)) if detections else 0
+    chosen = [scans[i] for i in np.linspace(0, len(scans) - 1, count).astype(int)]
+    figures = parallel_map(draw, chosen, options.jobs)
+    return Section("An even selection of test scans", figures=figures)

@@ -1,0 +1,82 @@
+"""What every detector offers."""
+
+import math
+from collections.abc import Sequence
+from os import PathLike
+from typing import Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from xraybow.alarm import Alarm
+from xraybow.evaluation import bag_scores
+from xraybow.intake import Intake
+from xraybow.parallel import parallel_map
+from xraybow.scan import Detection, Scan, View, as_scans
+
+
+class Detector(BaseEstimator):
+    """Learns from annotated scans, and returns `Detection`s.
+
+    Attributes
+    ----------
+    classes_ : the classes that it finds.
+    alarms_ : for each class, the threshold that was fitted on held-out scans, if there is one.
+    intake_ : what it was trained on.
+    """
+
+    search = "single"
+    n_jobs: int
+    classes_: tuple[str, ...]
+    alarms_: list[Alarm | None]
+    intake_: Intake
+
+    def fit(
+        self, scans: Sequence[Scan], y: object = None, checkpoints: str | PathLike | None = None
+    ) -> Self:
+        """Learn from annotated scans. An interrupted fit resumes from the folder `checkpoints`."""
+        raise NotImplementedError
+
+    def evidence(self, scan: Scan, detection: Detection) -> dict[int, np.ndarray]:
+        """For each view with a box, a map of the image: above 0 where it speaks for the class."""
+        raise NotImplementedError
+
+    def cost(self, view: View) -> tuple[int, float | None]:
+        """Its parameters, and the operations of its matrix products on this view, if they rule."""
+        raise NotImplementedError
+
+    def _detect(
+        self, scan: Scan, searches: Sequence[str], min_score: float
+    ) -> list[list[Detection]]:
+        raise NotImplementedError
+
+    def detect(
+        self, scan: Scan, searches: Sequence[str] = (), min_score: float = -math.inf
+    ) -> list[list[Detection]]:
+        """One scan's detections by each of `searches`, or else by the detector's own.
+
+        The searches share the work on the images.
+        """
+        check_is_fitted(self, "classes_")
+        found = self._detect(self.intake_.guarded(scan), searches or [self.search], min_score)
+        return [[detection for detection in each if detection.score > min_score] for each in found]
+
+    def predict(
+        self, scans: Sequence[Scan | np.ndarray], min_score: float = -math.inf
+    ) -> list[Detection]:
+        """The detections that score above `min_score`, in all these scans or plain images."""
+        found = parallel_map(
+            lambda scan: self.detect(scan, (), min_score)[0],
+            as_scans(scans),
+            self.n_jobs,
+            "detecting",
+            remote=True,
+        )
+        return [detection for each in found for detection in each]
+
+    def decision_function(self, scans: Sequence[Scan | np.ndarray]) -> np.ndarray:
+        """`(scans, classes)` scores of whole bags: each one's best detection of each class."""
+        bags = as_scans(scans)
+        found = self.predict(bags)
+        return np.column_stack([bag_scores(bags, found, label) for label in self.classes_])

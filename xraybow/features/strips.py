@@ -1,0 +1,243 @@
+"""The strip descriptor: material and edge directions on a lattice that turns with the frame.
+
+The lattice is dense at its centre and sparser outwards, so one descriptor holds both the fine
+detail of a thin blade and the outline of a large object. Each cell has the mean attenuation of
+the three colours and, for each mix of colours, the gradient's share of eight directions, as in
+DAISY (Tola, Lepetit and Fua, 2010). Attenuations add along a ray, so an edge keeps its gradient
+whatever lies over it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from xraybow.features.sheets import Sheets
+from xraybow.jit import eight_bytes, inline, vector_kernel
+
+_LANES = 64  # frames that are described together, one in each lane of the vector loops
+_BINS = 8
+_TYPICAL = 64  # attenuation and gradient sums are measured in this unit
+
+LUMA, MATERIAL = (0.5, 0.4, 0.1), (1.0, 0.0, -1.0)
+"""Mixes of the three attenuations: thickness, and metal against organic matter."""
+COLOURS = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
+
+
+class Axis(NamedTuple):
+    """`cells` cells of `samples` steps each, out to `reach` on both sides of the centre.
+
+    The middle step is `finest` long. Lengths are in the frame's unit.
+    """
+
+    cells: int
+    samples: int
+    finest: float
+    reach: float
+
+    def positions(self) -> np.ndarray:
+        steps = self.cells * self.samples
+        t, linear = np.linspace(-1, 1, steps + 1), self.finest * steps / 2
+        return (linear * t + (self.reach - linear) * t**3).astype(np.float32)
+
+
+class Strip(NamedTuple):
+    """A lattice, and the `mixes` of red, green and blue whose gradients are pooled on it."""
+
+    along: Axis
+    across: Axis
+    mixes: tuple[tuple[float, float, float], ...]
+
+    @property
+    def depth(self) -> int:
+        """The values of each cell. Cells follow each other along the frame, then across."""
+        return 3 + _BINS * len(self.mixes)
+
+    @property
+    def size(self) -> int:
+        return self.along.cells * self.across.cells * self.depth
+
+    def cell_centres(self) -> np.ndarray:
+        """`(cells, 2)`, in the frame's own coordinates."""
+        edges = (axis.positions()[:: axis.samples] for axis in (self.along, self.across))
+        return np.dstack(np.meshgrid(*((e[1:] + e[:-1]) / 2 for e in edges))).reshape(-1, 2)
+
+    def describe_one(self, sheets: Sheets, image: int, maps: np.ndarray) -> np.ndarray:
+        """`describe`, for `(n, 2, 3)` maps into one image."""
+        layer = np.ones((1, len(maps)), int)
+        return self.describe(sheets, image * layer, maps[None], layer)
+
+    def describe(
+        self, sheets: Sheets, images: np.ndarray, maps: np.ndarray, gains: np.ndarray
+    ) -> np.ndarray:
+        """Describe stacks of frames, as the columns of a `(size, n)` array.
+
+        Parameters
+        ----------
+        images : `(layers, n)` indices into `sheets`.
+        maps : `(layers, n, 2, 3)` affine maps from the lattice to those images.
+        gains : `(layers, n)`. The layers are added with these weights, as if one lay on another.
+        """
+        out = np.empty((self.size, images.shape[1]), np.float32)
+        _describe(
+            *sheets,
+            np.ascontiguousarray(images, np.int64),
+            np.ascontiguousarray(maps, np.float32),
+            np.ascontiguousarray(gains, np.float32),
+            self.along.positions(),
+            self.across.positions(),
+            (self.along.samples, self.across.samples, np.float32(self.across.finest)),
+            np.array(self.mixes, np.float32),
+            out,
+        )
+        return out
+
+
+STRIP = Strip(Axis(12, 4, 1.1, 52), Axis(8, 3, 1.0, 26), (LUMA, MATERIAL))
+"""The `strip` of `describe`."""
+
+
+@vector_kernel
+def _describe(
+    pixels: np.ndarray,
+    table: np.ndarray,
+    images: np.ndarray,
+    maps: np.ndarray,
+    gains: np.ndarray,
+    xs: np.ndarray,
+    ys: np.ndarray,
+    steps: tuple[int, int, np.float32],
+    mixes: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    (layers, count), (cell_width, cell_height, finest) = images.shape, steps
+    depth, cells = 3 + _BINS * len(mixes), (len(xs) - 1) // cell_width
+    placed = np.zeros((layers, 9 * _LANES), np.float32)
+    sources = np.zeros((layers, 2 * _LANES), np.int64)
+    spots, words = np.empty(4 * _LANES, np.float32), np.empty(2 * _LANES, np.int64)
+    colours = np.empty(3 * _LANES, np.float32)
+    mixed = np.empty((2, len(xs), len(mixes), _LANES), np.float32)
+    sums = np.zeros((cells, depth * _LANES), np.float32)
+    for start in range(0, count, _LANES):
+        lanes = min(_LANES, count - start)
+        for layer in range(layers):
+            for lane in range(_LANES):
+                i = start + min(lane, lanes - 1)
+                levels = table[images[layer, i]]
+                _place(levels, maps[layer, i], finest, lane, placed[layer], sources[layer])
+                placed[layer, 8 * _LANES + lane] = gains[layer, i]
+        for row in range(len(ys)):
+            above, here = mixed[1 - row % 2], mixed[row % 2]
+            for column in range(len(xs)):
+                colours[:] = 0
+                for layer in range(layers):
+                    _locate(placed[layer], xs[column], ys[row], spots)
+                    _fetch(pixels, sources[layer], spots, words)
+                    _interpolate(words, spots, placed[layer, 8 * _LANES :], colours)
+                for m in range(len(mixes)):
+                    _mix(colours, mixes[m], here[column, m])
+                if row and column:
+                    cell = sums[(column - 1) // cell_width]
+                    for i in range(3 * _LANES):
+                        cell[i] += colours[i]
+                    for m in range(len(mixes)):
+                        corners = above[column - 1, m], above[column, m], here[column - 1, m]
+                        _pool(*corners, here[column, m], cell[(3 + _BINS * m) * _LANES :])
+            if row and row % cell_height == 0:
+                first = (row // cell_height - 1) * cells * depth
+                for k in range(cells * depth):
+                    source = sums[k // depth, k % depth * _LANES :]
+                    target = out[first + k, start:]
+                    gain = np.float32(1 / (cell_width * cell_height * _TYPICAL))
+                    if k % depth < 3:
+                        for i in range(lanes):
+                            target[i] = source[i] * gain
+                    else:
+                        for i in range(lanes):
+                            target[i] = np.sqrt(source[i] * gain + np.float32(1e-3))
+                sums[:] = 0
+
+
+@inline
+def _place(
+    levels: np.ndarray,
+    affine: np.ndarray,
+    finest: np.float32,
+    lane: int,
+    placed: np.ndarray,
+    sources: np.ndarray,
+) -> None:
+    """Move a frame to the halving whose pixels are about as far apart as its samples."""
+    step = finest * np.sqrt(abs(affine[0, 0] * affine[1, 1] - affine[0, 1] * affine[1, 0]))
+    level = 0
+    while level + 1 < len(levels) and step > 1.6 * 2**level:
+        level += 1
+    start, height, width = levels[level]
+    for k in range(6):
+        placed[k * _LANES + lane] = affine[k // 3, k % 3] / (1 << level)
+    placed[6 * _LANES + lane], placed[7 * _LANES + lane] = width - 1.01, height - 1.01
+    sources[lane], sources[_LANES + lane] = start, 3 * width
+
+
+@inline
+def _locate(placed: np.ndarray, u: np.float32, v: np.float32, spots: np.ndarray) -> None:
+    """Each lane's pixel, as whole x, whole y and their fractions. Edges repeat outwards."""
+    for i in range(_LANES):
+        x = placed[i] * u + placed[_LANES + i] * v + placed[2 * _LANES + i]
+        y = placed[3 * _LANES + i] * u + placed[4 * _LANES + i] * v + placed[5 * _LANES + i]
+        x = min(max(x, np.float32(0)), placed[6 * _LANES + i])
+        y = min(max(y, np.float32(0)), placed[7 * _LANES + i])
+        left, top = np.floor(x), np.floor(y)
+        spots[i], spots[_LANES + i] = left, top
+        spots[2 * _LANES + i], spots[3 * _LANES + i] = x - left, y - top
+
+
+@inline
+def _fetch(pixels: np.ndarray, sources: np.ndarray, spots: np.ndarray, words: np.ndarray) -> None:
+    for i in range(_LANES):
+        stride = sources[_LANES + i]
+        at = sources[i] + np.int32(spots[_LANES + i]) * stride + 3 * np.int32(spots[i])
+        words[i], words[_LANES + i] = eight_bytes(pixels, at), eight_bytes(pixels, at + stride)
+
+
+@inline
+def _between(pair: int, colour: int, share: np.float32) -> np.float32:
+    left = np.float32(np.int32(pair >> 8 * colour & 255))
+    return left + share * (np.float32(np.int32(pair >> 8 * colour + 24 & 255)) - left)
+
+
+@inline
+def _interpolate(
+    words: np.ndarray, spots: np.ndarray, gains: np.ndarray, colours: np.ndarray
+) -> None:
+    for colour in range(3):
+        target = colours[colour * _LANES :]
+        for i in range(_LANES):
+            top = _between(words[i], colour, spots[2 * _LANES + i])
+            bottom = _between(words[_LANES + i], colour, spots[2 * _LANES + i])
+            value = top + spots[3 * _LANES + i] * (bottom - top)
+            target[i] = min(target[i] + gains[i] * value, np.float32(255))
+
+
+@inline
+def _mix(colours: np.ndarray, mix: np.ndarray, out: np.ndarray) -> None:
+    red, green, blue = mix
+    for i in range(len(out)):
+        out[i] = red * colours[i] + green * colours[_LANES + i] + blue * colours[2 * _LANES + i]
+
+
+@inline
+def _pool(a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.ndarray, bins: np.ndarray) -> None:
+    """Split the gradient of the square `a b / c d` between the two nearest directions."""
+    zero = np.float32(0)
+    for i in range(_LANES):
+        falling, rising = d[i] - a[i], b[i] - c[i]
+        x, y = falling + rising, falling - rising
+        diagonal = np.float32(2**0.5)
+        bins[i] += max(x - abs(y), zero)
+        bins[_LANES + i] += diagonal * max(min(x, y), zero)
+        bins[2 * _LANES + i] += max(y - abs(x), zero)
+        bins[3 * _LANES + i] += diagonal * max(min(-x, y), zero)
+        bins[4 * _LANES + i] += max(-x - abs(y), zero)
+        bins[5 * _LANES + i] += diagonal * max(min(-x, -y), zero)
+        bins[6 * _LANES + i] += max(-y - abs(x), zero)
+        bins[7 * _LANES + i] += diagonal * max(min(x, -y), zero)
