@@ -107,12 +107,12 @@ def test_a_typed_index_with_raw_images_only(small_set, tmp_path):
     assert (first.objects, second.objects) == ((Annotation("gun", (1, 2, 30, 40), True),), None)
     assert np.array_equal(first.image(), read_image(small_set / "images/test-00000_0.png"))
     for old, new, message in (
-        ("objects", "object", "unknown field 'object'"),
-        ("low.png", "gone.png", "gone.png does not exist"),
-        ('"test"', '"val"', "unknown split"),
+        ("objects", "object", "dataset.json: scan a: unknown field 'object'"),
+        ("low.png", "gone.png", "gone.png: No such file"),
+        ('"test"', '"later"', "scan a: unknown split"),
     ):
         (tmp_path / "dataset.json").write_text(text.replace(old, new))
-        with pytest.raises(InputError, match=f"dataset.json: scan a: {message}"):
+        with pytest.raises(InputError, match=message):
             xraybow.load_dataset(tmp_path)
 
 

@@ -7,10 +7,9 @@ from typing import Any
 import timm
 import torch
 from torch import Tensor, nn
-from torchvision.models import detection
 from torchvision.models.detection.anchor_utils import AnchorGenerator, DefaultBoxGenerator
-from torchvision.models.detection.fcos import FCOSHead
-from torchvision.models.detection.ssd import SSDFeatureExtractorVGG
+from torchvision.models.detection.fcos import FCOS, FCOSHead
+from torchvision.models.detection.ssd import SSD, SSDFeatureExtractorVGG
 from torchvision.models.detection.transform import GeneralizedRCNNTransform
 from torchvision.ops.feature_pyramid_network import FeaturePyramidNetwork, LastLevelP6P7
 
@@ -34,7 +33,9 @@ class Trunk(nn.Module):
         self.out_channels: Any = self.channels
         self.doam = DOAM(**DOAM_FORMS[module]) if module in DOAM_FORMS else None
         attend = ATTENTION.get(module or "", nn.Identity)
-        self.attention = nn.ModuleList(attend(count) for count in channels)
+        # SSD's coarser maps have too few positions to attend over.
+        kinds = [attend] * 3 + [nn.Identity] * 3
+        self.attention = nn.ModuleList(kind(count) for kind, count in zip(kinds, channels))
         self.neck: nn.Module = nn.Identity()
         inputs = 4 if self.doam else 3
         self.mean = nn.Buffer(torch.tensor(_MEAN[:inputs]).reshape(-1, 1, 1), persistent=False)
@@ -92,14 +93,14 @@ def build(
             scales=[size / 300 for size in (30, 60, 111, 162, 213, 264, 315)],
             steps=[8, 16, 32, 64, 100, 300],
         )
-        network = detection.SSD(trunk, priors, (300, 300), classes + 1)
+        network = SSD(trunk, priors, (300, 300), classes + 1)
     else:
         trunk, light = Trunk(body, body.feature_info.channels(), module), design == "fcos-light"
         width = trunk.out_channels = _LIGHT_WIDTH if light else 256
         coarser = None if light else LastLevelP6P7(width, width)
         trunk.neck = FeaturePyramidNetwork(trunk.channels, width, coarser)
         sizes = tuple((8 << level,) for level in range(3 if light else 5))
-        network = detection.FCOS(
+        network = FCOS(
             trunk,
             classes + 1,
             anchor_generator=AnchorGenerator(sizes, ((1.0,),) * len(sizes)),

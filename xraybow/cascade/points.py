@@ -29,7 +29,7 @@ def salient_frames(sheets: Sheets, image: int, floor: float) -> tuple[Frames, np
     for level in range(sheets.table.shape[1] - 1):
         grey = cv2.transform(sheets.image(image, level + 1).astype(np.float32), np.array([LUMA]))
         dx, dy = (cv2.Sobel(grey, -1, *order, scale=1 / 8) for order in ((1, 0), (0, 1)))
-        edge = cv2.magnitude(dx, dy)
+        edge = np.sqrt(dx * dx + dy * dy)  # OpenCV's last bit depends on the array's address
         salience = grey - blur(grey, 3) + _EDGE_WEIGHT * blur(edge, 2)
         x, y = _best_of_cells(salience, floor)
         edge += _STRONG_EDGE

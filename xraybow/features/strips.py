@@ -174,7 +174,9 @@ def _place(
     start, height, width = levels[level]
     for k in range(6):
         placed[k * _LANES + lane] = affine[k // 3, k % 3] / (1 << level)
-    placed[6 * _LANES + lane], placed[7 * _LANES + lane] = width - 1.01, height - 1.01
+    # Just short of the last pixel, so that its neighbour is never read.
+    placed[6 * _LANES + lane] = (width - 1) * 0.999999
+    placed[7 * _LANES + lane] = (height - 1) * 0.999999
     sources[lane], sources[_LANES + lane] = start, 3 * width
 
 
