@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from xraybow.evaluation import Ranking, bag_scores, rank_bags, rank_detections, summarise
+from benchmarks.coco import coco_ap
+from xraybow.evaluation import Ranking, bag_scores, compare, rank_bags, rank_detections, summarise
 from xraybow.scan import Annotation, Detection, Scan, View
 
 A, B, FAR = (0, 0, 10, 10), (3, 0, 13, 10), (50, 50, 60, 60)
@@ -88,3 +89,42 @@ def test_detection_rate_against_false_alarms():
     detections.append(found("unknown", 10, A))
     ranking = rank_bags(scans, bag_scores(scans, detections, "gun"), "gun")
     assert ranking.detection_rates() == {"0.1": 0.5, "0.2": 1.0}
+
+
+def test_the_eleven_point_rule_worked_by_hand():
+    # Precision is 1 up to a recall of 0.25, then 2/3 up to 0.5, and then nothing is found.
+    ranking = Ranking.of([(3, True, 0), (2, False, 0), (1, True, 0)], [4])
+    assert ranking.average_precision(points=11) == pytest.approx((3 * 1 + 3 * 2 / 3) / 11)
+
+
+def test_ap_agrees_with_pycocotools(rng):
+    scans, found = [], []
+    for i in range(60):
+        true = [(200 * k, 0, 200 * k + rng.uniform(40, 90), 70) for k in range(rng.integers(3))]
+        objects = tuple(Annotation("gun", box) for box in true)
+        scans.append(Scan(str(i), (View(str(i), None, objects=objects),)))
+        for box in [*true, *true, (0, 0, 60, 60)]:
+            found.append(
+                Detection(str(i), "gun", rng.random(), {0: tuple(box + rng.normal(0, 8, 4))})
+            )
+    ours = rank_detections(scans, found, "gun").average_precision(points=101)
+    assert 0.2 < ours < 0.9
+    assert ours == pytest.approx(coco_ap(scans, found, ["gun"])[0], abs=1e-9)
+
+
+def test_a_paired_interval_is_zero_for_one_method_and_narrow_for_like_ones(rng):
+    guesses = [(rng.random(), rng.random() < 0.7, i) for i in range(200)]
+    worse = [(score, correct and i % 20 > 0, i) for score, correct, i in guesses]
+    first, second = ({"gun": Ranking.of(each, [1] * 200)} for each in (guesses, worse))
+    assert compare(first, first) == {"difference": 0, "interval": [0, 0]}
+    paired = compare(first, second)
+    assert 0 < paired["interval"][0] < paired["difference"] < paired["interval"][1] < 0.15
+
+
+def test_an_object_without_a_box_is_neither_found_nor_a_false_alarm():
+    objects = (Annotation("gun", (0, 0, 50, 500), boxed=False),)
+    scans = [Scan("a", (View("a", None, objects=objects),))]
+    found = [Detection("a", "gun", k, {0: (60 * k, 0, 60 * k + 40, 40)}) for k in (0, 1)]
+    ranking = rank_detections(scans, found, "gun")
+    assert (ranking.scores.tolist(), ranking.positives.tolist()) == ([1], [0])
+    assert scans[0].holds("gun")

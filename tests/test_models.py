@@ -18,6 +18,10 @@ def test_files_of_format_1_give_their_stored_results():
     assert scores == pytest.approx(np.array(expected["scores"]), abs=0.05)
     best = xraybow.load_model(RELEASED / "detector.xbow").predict(scans)[0]
     assert np.array(list(best.boxes.values())) == pytest.approx(np.array(expected["boxes"]), abs=4)
+    best = xraybow.load_model(RELEASED / "cascade.xbow").predict(scans)[0]
+    assert [best.score, *best.boxes[0], *best.box_3d] == pytest.approx(
+        expected["cascade"], rel=0.02
+    )
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from xraybow.geometry import Geometry
 from xraybow.parallel import parallel_map
 from xraybow.scan import Scan, View
 
-_SAMPLED = 48
+_SAMPLED = 64
 _LEAST_CHROMA, _BLANK = 0.02, 0.9  # shares of the full scale
 
 

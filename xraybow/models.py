@@ -16,6 +16,7 @@ _TYPES = {
     "additive": ["Tables"],
     "baselines.detector": ["NetworkDetector"],
     "baselines.hog": ["HogDetector", "Template"],
+    "baselines.presets": ["Preset"],
     "cascade.canvas": ["Scales"],
     "cascade.chain": ["Chain"],
     "cascade.recipe": ["StageRecipe"],

@@ -33,7 +33,7 @@ def screen(model: Any, min_score: float, item: Item) -> Result:
         model.intake_.require_views(scan)
         if not hasattr(model, "detect"):
             return Result(scan.name, files, model.decision_function([scan])[0].tolist(), [])
-        (found,) = model.detect(scan)
+        (found,) = model.detect(model.intake_.guarded(scan))
     except InputError as error:
         return Result(scan.name, files, [], [], str(error))
     scores = [max((d.score for d in found if d.label == c), default=None) for c in model.classes_]
@@ -50,7 +50,6 @@ class Journal:
             self._base.executescript(
                 """pragma locking_mode = exclusive; pragma journal_mode = wal;
                 pragma synchronous = normal;
-                create table if not exists job (digest text);
                 create table if not exists results
                     (scan text primary key, position integer, done integer, result text);
                 create index if not exists in_order on results (position);"""
@@ -64,15 +63,6 @@ class Journal:
 
     def __exit__(self, *_: object) -> None:
         self._base.close()
-
-    def is_for(self, job: str) -> bool:
-        """Whether its results come from this model, these inputs and these settings."""
-        return self._base.execute("select digest from job").fetchall() == [(job,)]
-
-    def restart(self, job: str) -> None:
-        """Forget every result."""
-        self._base.executescript("delete from job; delete from results")
-        self._base.execute("insert into job values (?)", [job])
 
     def run(
         self, model: Any, items: Iterable[Item], min_score: float = -math.inf, n_jobs: int = -1

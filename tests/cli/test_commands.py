@@ -86,7 +86,7 @@ def test_simulate_writes_a_set_but_never_over_one(tmp_path):
     ("options", "message"),
     [
         (["--data", "nowhere"], "nowhere: no such folder"),
-        (["--data", "."], "not a known layout"),
+        (["--data", "data/images"], "not a known layout"),
         (["--feature", "surf"], "unknown descriptor 'surf'"),
         (["--feature", "espin"], "espin needs low and high energy images"),
         (["--views", 4], "4 views were asked for"),

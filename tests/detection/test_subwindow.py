@@ -73,8 +73,8 @@ def test_a_saved_model_and_other_worker_counts_give_the_same_detections(tmp_path
     xraybow.save_model(model, tmp_path / "m")
     loaded = xraybow.load_model(tmp_path / "m")
     assert loaded.predict(test) == found
-    assert loaded.models_[0].alarm == model.models_[0].alarm
-    assert loaded.models_[0].alarm.clean_bags == 10
+    assert loaded.alarms_[0] == model.alarms_[0]
+    assert loaded.alarms_[0].clean_bags == 10
 
 
 def test_an_interrupted_fit_resumes(tmp_path, monkeypatch):

@@ -11,7 +11,7 @@ import numpy as np
 
 from xraybow import boxes
 from xraybow.baselines.inputs import Framing
-from xraybow.baselines.presets import DESIGNS, DOAM_FORMS, PRESETS, RIVALS
+from xraybow.baselines.presets import DESIGNS, DOAM_FORMS, PRESETS, RIVALS, Preset
 from xraybow.boxes import Box
 from xraybow.cache import digest
 from xraybow.cascade.canvas import Placement, Scales
@@ -35,7 +35,7 @@ class NetworkDetector(ViewwiseDetector):
     ----------
     design : `ssd`, `yolov3`, `fcos`, or `fcos-light`, which a CPU can train.
     module : `doam`, `doam-released`, `doam-c`, `doam-e`, `doam-er`, `se`, `non-local` or `da`.
-    preset : `paper` or `cpu`. By default `cpu` for `fcos-light`, and otherwise `paper`.
+    preset : `paper`, `cpu` or a `Preset`. By default `cpu` for `fcos-light`, otherwise `paper`.
     epochs : by default, the preset's.
     backbone : a timm model on Hugging Face, a folder that timm saved, or `none` for the
         design's own without pretraining.
@@ -47,7 +47,7 @@ class NetworkDetector(ViewwiseDetector):
         self,
         design: str = "fcos-light",
         module: str | None = None,
-        preset: str | None = None,
+        preset: str | Preset | None = None,
         epochs: float | None = None,
         backbone: str | None = None,
         search: str = "exact",
@@ -107,7 +107,8 @@ class NetworkDetector(ViewwiseDetector):
     def _learn(self, scans: Sequence[Scan], seed: int, folder: Path | None) -> None:
         self.check_names()
         design = DESIGNS[self.design]
-        preset = choose("preset", self.preset or design.preset, PRESETS)
+        named = self.preset or design.preset
+        preset = choose("preset", named, PRESETS) if isinstance(named, str) else named
         preset = preset._replace(epochs=self.epochs or preset.epochs)
         views = [
             v for s in scans for v in s.views if v.objects is not None and not len(v.unboxed())

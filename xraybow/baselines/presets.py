@@ -8,8 +8,9 @@ class Preset(NamedTuple):
 
     Attributes
     ----------
-    modern : AdamW with a warm-up and a linear decay, flips and random shifts, and bfloat16
-        where the device has it. Otherwise SGD at a fixed rate on unchanged images.
+    modern : AdamW with a warm-up and a linear decay, and bfloat16 where the device has it.
+        Otherwise SGD at a fixed rate.
+    distort : flip, zoom and shift the images at random.
     """
 
     epochs: float
@@ -17,11 +18,12 @@ class Preset(NamedTuple):
     rate: float
     decay: float
     modern: bool
+    distort: bool
 
 
 PRESETS = {
-    "paper": Preset(80, 24, 1e-4, 5e-4, modern=False),
-    "cpu": Preset(36, 16, 6e-4, 0.05, modern=True),
+    "paper": Preset(80, 24, 1e-4, 5e-4, modern=False, distort=False),
+    "cpu": Preset(36, 16, 6e-4, 0.05, modern=True, distort=True),
 }
 
 

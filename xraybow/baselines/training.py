@@ -64,7 +64,7 @@ def train(
         for step in range(first, steps):
             places = (divmod(k, len(views)) for k in range(step * batch, (step + 1) * batch))
             samples = [sample(order(epoch)[k]) for epoch, k in places]
-            if preset.modern:
+            if preset.distort:
                 random = np.random.default_rng([seed, step, 1])
                 samples = [framing.distort(each, random) for each in samples]
             done = (step + 1) / (steps + 1)

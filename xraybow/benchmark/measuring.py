@@ -49,7 +49,7 @@ def test(path: Path, data: Dataset, detections: Path, n_jobs: int) -> dict[str, 
     if not isinstance(model, Detector):
         raise InputError(f"{path}: holds a {type(model).__name__}, not a detector")
     with progress_bars():
-        found = model.set_params(n_jobs=n_jobs).predict(data.test)
+        found = model.set_params(n_jobs=n_jobs).detect_all(data.test)
     write_detections(
         detections, data.test, data.classes, [d for d in found if d.label in data.classes]
     )

@@ -12,7 +12,6 @@ class StageRecipe(NamedTuple):
     ----------
     examples : how many distorted frames it learns from, on a large data set.
     keep, crowd : it passes on its best `keep` frames, at most `crowd` of them from one spot.
-    agree : frames that go on are averaged with their like.
     votes, weight : a detection's score is the geometric mean, with these weights, of each
         stage's mean of its best `votes`.
     jitter : scales the random shift, turn and stretch of the training frames.
@@ -32,17 +31,16 @@ class StageRecipe(NamedTuple):
     clutter: float = 0.7
     decay: float = 2e-3
     batch: int = 256
-    agree: bool = True
 
 
 _COARSE = Strip(Axis(6, 3, 3.0, 40), Axis(6, 2, 2.0, 20), (LUMA,))
 _FINE = Strip(Axis(16, 3, 0.9, 56), Axis(14, 2, 0.8, 28), COLOURS)
 
 PROPOSE = StageRecipe(
-    _COARSE, 64, 384, 5_000_000, 224, 32, 16, 0.15, clutter=0, decay=1e-4, batch=512, agree=False
+    _COARSE, 64, 384, 5_000_000, 224, 32, 16, 0.15, clutter=0, decay=1e-4, batch=512
 )
-CLASSIFY = StageRecipe(STRIP, 128, 1000, 4_000_000, 48, 8, 24, 0.35, decay=5e-4)
-VERIFY = StageRecipe(_FINE, 128, 1500, 4_000_000, 40, 8, 8, 0.5, jitter=0.8)
+CLASSIFY = StageRecipe(STRIP, 128, 1000, 4_000_000, 96, 16, 24, 0.35, decay=5e-4)
+VERIFY = StageRecipe(_FINE, 128, 1500, 4_000_000, 96, 16, 16, 0.5, jitter=0.8)
 
 PRESETS = {
     "default": (PROPOSE, CLASSIFY, VERIFY),

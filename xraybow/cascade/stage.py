@@ -16,7 +16,6 @@ _BLOCK = 256  # frames whose descriptors stay in cache
 _SPOT = 16
 _SURE = 0.5
 _MOST_OVERDRAFT = 16  # times `keep`, for an image that is full of objects
-_AGREEMENT_PIXELS, _AGREEMENT_TURN = 6, 4
 
 
 class Votes(NamedTuple):
@@ -28,6 +27,10 @@ class Votes(NamedTuple):
 
     def take(self, indices: np.ndarray) -> "Votes":
         return Votes(*(part[indices] for part in self))  # type: ignore[arg-type, index]
+
+    def centred(self) -> Frames:
+        """The frames, moved to the centres that they voted for."""
+        return Frames(boxes.centres(self.boxes), self.frames.shape)
 
 
 class Stage(NamedTuple):
@@ -54,31 +57,15 @@ class Stage(NamedTuple):
         sure, keep = int((belief[spread] > _SURE).sum()), self.recipe.keep
         return spread[: min(max(keep, sure + keep // 2), _MOST_OVERDRAFT * keep)]
 
-    def realign(self, votes: Votes, chosen: np.ndarray) -> Frames:
-        """The chosen frames, moved to the centres that they voted for.
-
-        With `agree`, each then takes the mean place and direction of the votes like it.
-        """
-        xy, angle, scale = boxes.centres(votes.boxes), votes.frames.angle, votes.frames.scale
-        if not self.recipe.agree:
-            return Frames.circles(xy[chosen], scale[chosen], angle[chosen])
-        place, turn = xy @ [1, 1j], np.exp(2j * angle)
-        apart = np.abs(place[chosen, None] - place) / (_AGREEMENT_PIXELS * scale[chosen, None])
-        alike = _AGREEMENT_TURN * ((turn[chosen, None] * turn.conj()).real - 1) - apart**2 / 2
-        weights = (votes.chances.sum(axis=1) + 1e-30) * np.exp(alike)
-        weights /= weights.sum(axis=1, keepdims=True)
-        return Frames.circles(weights @ xy, scale[chosen], np.angle(weights @ turn) / 2)
-
 
 def run(stages: list[Stage], sheets: Sheets, image: int, frames: Frames) -> list[Votes]:
     """The votes that count, for every stage: of the first, only those that go on."""
-    cast = []
+    cast: list[Votes] = []
     for stage in stages:
         votes = stage.vote(sheets, image, frames)
-        chosen = stage.shortlist(votes)
-        cast.append(votes if cast else votes.take(chosen))
-        if stage is not stages[-1]:
-            frames = stage.realign(votes, chosen)
+        chosen = votes.take(stage.shortlist(votes))
+        cast.append(votes if cast else chosen)
+        frames = chosen.centred()
     return cast
 
 

@@ -123,4 +123,4 @@ def _advance(
         central = np.flatnonzero((nearest == item) & (offset < _RESCUE_OFFSET))
         chosen.append(central[np.argsort(-belief[central])[:_RESCUED]])
     kept = np.unique(np.concatenate(chosen))
-    return Candidates(stage.realign(votes, kept), belief[kept])
+    return Candidates(votes.take(kept).centred(), belief[kept])

@@ -34,7 +34,7 @@ def run(options: Namespace) -> None:
         if singly:
             bags = [replace(scan, name=scan.views[0].file_name) for scan in single_views(bags)]
         scans.extend(bags)
-        return fitted.decision_function(bags)
+        return fitted.decide_counts(fitted.count(bags))
 
     if options.folds:
         blank = clone(model).set_params(classes=model.classes_)

@@ -33,10 +33,11 @@ def run(options: Namespace) -> int:
     inputs = [path.resolve() for path in options.inputs]
     drawn = options.overlays and thresholds
     job = digest(options.model.read_bytes(), inputs, options.min_score, drawn)
-    with Journal(folder / "journal.sqlite") as journal:
-        if not journal.is_for(job):
+    path = folder / f"journal-{job[:12]}.sqlite"
+    latest = max(folder.glob("journal-*"), key=lambda each: each.stat().st_mtime_ns, default=None)
+    with Journal(path) as journal:
+        if not (latest and latest.name.startswith(path.name)):
             folders.set_aside(folder, _OUTPUTS)
-            journal.restart(job)
         faults = 0
         for scan, result in journal.run(
             model, chain([first], items), options.min_score, options.jobs

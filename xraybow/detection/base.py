@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from os import PathLike
 from typing import Self
 
@@ -59,21 +60,24 @@ class Detector(BaseEstimator):
         The searches share the work on the images.
         """
         check_is_fitted(self, "classes_")
-        found = self._detect(self.intake_.guarded(scan), searches or [self.search], min_score)
+        found = self._detect(scan, searches or [self.search], min_score)
         return [[detection for detection in each if detection.score > min_score] for each in found]
 
     def predict(
         self, scans: Sequence[Scan | np.ndarray], min_score: float = -math.inf
     ) -> list[Detection]:
-        """The detections that score above `min_score`, in all these scans or plain images."""
-        found = parallel_map(
-            lambda scan: self.detect(scan, (), min_score)[0],
-            as_scans(scans),
-            self.n_jobs,
-            "detecting",
-            remote=True,
-        )
-        return [detection for each in found for detection in each]
+        """The detections that score above `min_score`, in all these scans or plain images.
+
+        An image of a kind that the detector was not trained on raises `InputError`.
+        """
+        check_is_fitted(self, "intake_")
+        return self.detect_all([*map(self.intake_.guarded, as_scans(scans))], min_score)
+
+    def detect_all(self, scans: Sequence[Scan], min_score: float = -math.inf) -> list[Detection]:
+        """`predict` for scans of the training data's own set, which are taken as they come."""
+        detect = partial(self.detect, min_score=min_score)
+        found = parallel_map(detect, scans, self.n_jobs, "detecting", remote=True)
+        return [detection for (each,) in found for detection in each]
 
     def decision_function(self, scans: Sequence[Scan | np.ndarray]) -> np.ndarray:
         """`(scans, classes)` scores of whole bags: each one's best detection of each class."""

@@ -23,8 +23,7 @@ def impute(scan: Scan, words: Sequence[Words], locator: Locator) -> Scan:
     geometry, views = scan.geometry, list(scan.views)
     source = max(range(len(views)), key=lambda v: len(views[v].boxes(locator.label)))
     known = [item for item in views[source].objects or () if item.label == locator.label]
-    seen = locator.limits[source]
-    narrowest = (seen if geometry.belt_axis == "rows" else seen.transposed()).width[0]
+    narrowest = locator.limits[source].to_belt(geometry).width[0]
     for v, view in enumerate(views):
         if view.objects is not None:
             continue

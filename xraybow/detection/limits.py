@@ -26,10 +26,8 @@ def learn_limits(scans: Sequence[Scan], label: str, cell: int) -> list[SizeLimit
     ]
     pooled = _limits(np.vstack(sizes), cell)
     longest = (0, max(pooled.width[1], pooled.height[1]))
-    if scans[0].geometry.belt_axis == "rows":
-        unseen = SizeLimits(longest, pooled.height)
-    else:
-        unseen = SizeLimits(pooled.width, longest)
+    geometry = scans[0].geometry
+    unseen = SizeLimits(longest, pooled.to_belt(geometry).height).to_belt(geometry)
     enough = min(_FEW_BOXES, max(map(len, sizes)))
     return [_limits(each, cell) if len(each) >= enough else unseen for each in sizes]
 

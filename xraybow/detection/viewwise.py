@@ -56,7 +56,7 @@ class ViewwiseDetector(Detector):
         seed = int(np.random.default_rng(self.random_state).integers(2**31))
         scans, held_out = hold_out(scans, self.classes_, self.false_alarm_rate, seed)
         self._learn(scans, seed, Path(checkpoints) if checkpoints else None)
-        found = self.predict(held_out)
+        found = self.detect_all(held_out)
         self.alarms_ = fit_alarms(held_out, found, self.classes_, self.false_alarm_rate)
         return self
 

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from xraybow.errors import InputError
+from xraybow.geometry import Geometry
+from xraybow.jit import kernel
 from xraybow.search import along
 from xraybow.search.across import NOTHING, Section
 
@@ -28,6 +30,10 @@ class SizeLimits:
         """The same limits with x and y exchanged."""
         least, most = (1 / ratio if ratio else math.inf for ratio in self.aspect[::-1])
         return SizeLimits(self.height, self.width, (least, most))
+
+    def to_belt(self, geometry: Geometry) -> "SizeLimits":
+        """With the height along the belt, or back, as in `Geometry.to_belt`."""
+        return self if geometry.belt_axis == "rows" else self.transposed()
 
 
 class Points(NamedTuple):
@@ -79,15 +85,13 @@ class Grid:
                 "search with larger cells"
             )
         starts = np.cumsum([0, *(width + 1 for width in widths)])
-        parts = []
+        room = sum(map(len, weights))
+        rows, columns, values = np.empty(room, np.intp), np.empty(room, np.intp), np.empty(room)
+        count = 0
         for place, weight, width, start in zip(places, weights, widths, starts):
-            x, y = place.T
-            kept = (x >= 0) & (x < width) & (y >= 0) & (y < height)
-            if not kept.all():
-                x, y, weight = x[kept], y[kept], weight[kept]
-            parts.append((y.astype(np.intp), x.astype(np.intp) + start, weight))
-        rows, columns, values = map(np.concatenate, zip(*parts))
-        self.cells = along.Cells(rows, columns, values, height, starts)
+            given = map(np.ascontiguousarray, (place, weight))
+            count = _place(*given, (width, height, start), rows, columns, values, count)
+        self.cells = along.Cells(rows[:count], columns[:count], values[:count], height, starts)
         self._tables = np.empty((height + 1, 2, starts[-1]))
 
     def search(
@@ -117,12 +121,7 @@ class Grid:
 
     def inside(self, boxes: np.ndarray) -> np.ndarray:
         """The indices of the points in these boxes, which share their rows."""
-        rows, columns, _, _, starts = self.cells
-        covered = np.zeros(starts[-1], bool)
-        for start, (left, _, right, _) in zip(starts.tolist(), boxes.tolist()):
-            covered[start + left : start + right] = True
-        band = np.flatnonzero((rows >= boxes[0, 1]) & (rows < boxes[0, 3]))
-        return band[covered[columns[band]]]
+        return _inside(self.cells, boxes)
 
     def spend(self, boxes: np.ndarray) -> None:
         """Remove the positive weights in these boxes, so that the next search looks elsewhere."""
@@ -139,6 +138,38 @@ class Grid:
         height = max(past - first, limits.heights[0], by_aspect)
         top = min(max((first + past - height) // 2, top), bottom - height)
         boxes[:, 1::2] = top, top + height
+
+
+@kernel
+def _place(
+    place: np.ndarray,
+    weights: np.ndarray,
+    view: tuple[int, int, int],
+    rows: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    count: int,
+) -> int:
+    """Append the points that lie on a view's grid, and return the new count."""
+    width, height, start = view
+    for i in range(len(weights)):
+        x, y = place[i, 0], place[i, 1]
+        if 0 <= x < width and 0 <= y < height:
+            rows[count], columns[count], values[count] = int(y), int(x) + start, weights[i]
+            count += 1
+    return count
+
+
+@kernel
+def _inside(cells: along.Cells, boxes: np.ndarray) -> np.ndarray:
+    covered = np.zeros(cells.starts[-1], np.bool_)
+    for start, box in zip(cells.starts, boxes):
+        covered[start + box[0] : start + box[2]] = True
+    found, count, top, bottom = np.empty(len(cells.rows), np.intp), 0, boxes[0, 1], boxes[0, 3]
+    for i, row in enumerate(cells.rows):  # without branches, which the points would not predict
+        found[count] = i
+        count += (top <= row) & (row < bottom) & covered[cells.columns[i]]
+    return found[:count]
 
 
 def cell_limits(

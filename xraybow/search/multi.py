@@ -61,8 +61,7 @@ def best_linked_boxes(
             raise InputError(f"there are {len(views)} views, but {name} for {len(given)}")
     if not (views and cell > 0 and step_mm > 0):
         raise InputError("the search needs at least one view, and a positive cell and step_mm")
-    if geometry.belt_axis == "columns":
-        limits = [each.transposed() for each in limits]
+    limits = [each.to_belt(geometry) for each in limits]
     offsets = np.array([geometry.offset(v) for v in range(len(views))])
     across, lines = geometry.to_belt([view.shape[::-1] for view in views]).T
     space = tunnel(geometry, step_mm, circular) if len(geometry.views) > 1 else None

@@ -65,7 +65,7 @@ def average_nearby(
     tops, bottoms = around(belt[0, 1::2] - geometry.offset(0), cell)
     logs, ends = np.zeros((len(tops), len(bottoms))), []
     for v, (view, allowed) in enumerate(zip(views, limits)):
-        allowed = allowed if geometry.belt_axis == "rows" else allowed.transposed()
+        allowed = allowed.to_belt(geometry)
         (lefts, rights), offset = around(belt[v, ::2], cell), geometry.offset(v)
         xy = np.ascontiguousarray(geometry.to_belt(view.xy))
         scores = _scores(xy, view.weights, lefts, rights, tops + offset, bottoms + offset)

@@ -1,0 +1,244 @@
+import csv
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import cv2
+import pytest
+
+import xraybow
+from xraybow import cache, screening
+from xraybow.cli import main
+from xraybow.datasets.images import read_image
+from xraybow.encoding import BagOfWords
+from xraybow.extraction import Extractor
+
+
+def run(*arguments):
+    return main([str(each) for each in arguments])
+
+
+def rows(folder, name="scans.csv"):
+    return list(csv.DictReader((folder / name).read_text().splitlines()))
+
+
+def train(small_set, out, views):
+    options = ["--preset", "fast", "--effort", 0.1, "--views", views, "--overlays", 2]
+    assert run("detect", "--data", small_set, "--out", out, *options) == 0
+    return out / "model.xbow"
+
+
+@pytest.fixture(scope="module")
+def one_view(small_set, tmp_path_factory):
+    return train(small_set, tmp_path_factory.mktemp("one"), 1)
+
+
+@pytest.fixture(scope="module")
+def four_views(small_set, tmp_path_factory):
+    return train(small_set, tmp_path_factory.mktemp("four"), 4)
+
+
+def copies(small_set, folder, pattern, times=1):
+    folder.mkdir(exist_ok=True)
+    for path in small_set.glob(f"images/{pattern}"):
+        for k in range(times):
+            shutil.copy(path, folder / (f"{k}-" * (times > 1) + path.name))
+    return folder
+
+
+def test_predict_repeats_detect_from_colour_or_raw_files(small_set, four_views, tmp_path):
+    def boxes(path):
+        return [
+            (e["scan"], e["view"], e["bbox"], e.get("box_3d")) for e in json.loads(path.read_text())
+        ]
+
+    expected = boxes(four_views.with_name("detections.json"))
+    assert any(solid for *_, solid in expected)
+    for name, pattern in (("colour", "test-*_?.png"), ("raw", "test-*_?_*.png")):
+        folder = copies(small_set, tmp_path / name, pattern)
+        assert run("predict", four_views, folder, "--out", tmp_path / "out", "--overlays") == 0
+        assert boxes(tmp_path / "out/detections.json") == expected
+    assert len(rows(tmp_path / "out", "detections.csv")) == len(expected)
+    assert len(list((tmp_path / "out/overlays").iterdir())) == 8
+    assert len(rows(tmp_path / "out/earlier/1")) == 8
+    assert run("predict", four_views, small_set, "--out", tmp_path / "set") == 0
+    assert len(rows(tmp_path / "set")) == 28
+
+
+def test_the_report_shows_mistakes_with_their_evidence(four_views):
+    page = four_views.with_name("report.html").read_text()
+    misses = page.partition("The worst misses")[2].partition("<h2>")[0]
+    assert misses.count("<figure>") == 2 and misses.count("data:image/jpeg") == 4
+    assert "The worst false alarms" in page and 'src="http' not in page
+
+
+def test_what_cannot_be_screened_is_never_clear(small_set, one_view, four_views, tmp_path, capsys):
+    folder = copies(small_set, tmp_path / "in", "test-0000[01]_0.png")
+    colour = read_image(folder / "test-00000_0.png")
+    cv2.imwrite(folder / "grey.png", cv2.cvtColor(colour[..., 0], cv2.COLOR_GRAY2BGR))
+    cv2.imwrite(folder / "deep.png", colour.astype("u2") * 16)
+    (folder / "=1+1.jpg").write_text("not an image")
+    shutil.copy(small_set / "images/test-00000_0_low.png", folder / "half_low.png")
+    assert run("predict", one_view, folder, "--out", tmp_path / "out", "--threshold", 0.3) == 1
+    reasons = {
+        r["scan"]: r["reason"] for r in rows(tmp_path / "out") if r["status"] == "not screened"
+    }
+    expected = {
+        "'=1+1.jpg": "not a readable image",
+        "deep.png": "full scale of up to 4095",
+        "grey.png": "is grey, and the model knows colour",
+        "half_low.png": "needs both a low and a high",
+    }
+    assert reasons.keys() == expected.keys()
+    assert all(text in reasons[name] for name, text in expected.items())
+    assert capsys.readouterr().err.count("not screened") == 4
+    for row in rows(tmp_path / "out")[-2:]:
+        over = [c for c in ("bottle", "handgun", "laptop") if float(row[c] or 0) > 0.3]
+        assert (row["status"], row["reason"]) == ("flagged" if over else "clear", ", ".join(over))
+    three = copies(small_set, tmp_path / "three", "test-00000_[013].png")
+    assert run("predict", four_views, three, "--out", tmp_path / "out") == 1
+    assert "has 3 of the model's 4 views" in rows(tmp_path / "out")[0]["reason"]
+
+
+def test_a_killed_run_resumes_without_loss_or_repeats(small_set, one_view, tmp_path, monkeypatch):
+    folder = copies(small_set, tmp_path / "in", "test-*_0.png", times=20)
+    command = ["predict", one_view, folder, "--jobs", 1, "--out"]
+    child = subprocess.Popen([sys.executable, "-m", "xraybow", *map(str, command), tmp_path / "a"])
+    while not any(log.stat().st_size > 300_000 for log in tmp_path.glob("a/journal-*-wal")):
+        assert child.poll() is None
+        time.sleep(0.002)
+    child.kill()
+    child.wait()
+    screened, screen = [], screening.screen
+    monkeypatch.setattr(screening, "screen", lambda *a: screened.append(a[-1]) or screen(*a))
+    assert run(*command, tmp_path / "a") == 0
+    assert 0 < len(screened) < 160
+    assert run(*command, tmp_path / "b") == 0
+    for name in ("scans.csv", "detections.json"):
+        assert (tmp_path / "a" / name).read_text() == (tmp_path / "b" / name).read_text()
+
+    screened.clear()
+    shutil.copy(folder / "0-test-00001_0.png", folder / "0-test-00000_0.png")
+    (folder / "1-test-00000_0.png").unlink()
+    assert run(*command, tmp_path / "a") == 0
+    assert [item.scan.name for item in screened] == ["0-test-00000_0.png"]
+    assert len(rows(tmp_path / "a")) == 159
+
+
+def test_a_cluster_gives_the_local_results_though_a_worker_dies(small_set, one_view, tmp_path):
+    distributed = pytest.importorskip("distributed", reason="the dask extra is not installed")
+    folder = copies(small_set, tmp_path / "in", "test-*_0.png", times=12)
+    classify = ["classify", "--data", small_set, "--views", 1, "--words", 30, "--no-cache"]
+    assert run("predict", one_view, folder, "--out", tmp_path / "local") == 0
+    assert run(*classify, "--out", tmp_path / "local") == 0
+    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        distributed.LocalCluster(n_workers=2, silence_logs=50, **settings) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        pids, killed = client.run(os.getpid), []
+
+        def kill_one_midway():
+            deadline = time.monotonic() + 120
+            while not killed and time.monotonic() < deadline:
+                for address, done in client.run(
+                    lambda dask_worker: dask_worker.state.executed_count
+                ).items():
+                    if done > 8 and not killed:
+                        killed.append(address)
+                        os.kill(pids[address], signal.SIGKILL)
+                time.sleep(0.01)
+
+        killer = threading.Thread(target=kill_one_midway)
+        killer.start()
+        remote = ["--out", tmp_path / "remote", "--scheduler", cluster.scheduler_address]
+        assert run("predict", one_view, folder, *remote) == 0
+        assert killed
+        killer.join()
+        assert run(*classify, *remote) == 0
+    for name in ("scans.csv", "scores.csv"):
+        assert rows(tmp_path / "remote", name) == rows(tmp_path / "local", name)
+
+
+def test_the_cache_skips_extraction_and_is_never_stale(small_set, tmp_path, monkeypatch):
+    shutil.copytree(small_set, tmp_path / "set")
+    scans = xraybow.load_dataset(tmp_path / "set").select_views([0]).train[:4]
+    extracted, extract = [], Extractor.__call__
+    monkeypatch.setattr(Extractor, "__call__", lambda s, v: extracted.append(v) or extract(s, v))
+
+    def histograms(**settings):
+        extracted.clear()
+        return BagOfWords(**{"n_words": 20, "cache": tmp_path / "c"} | settings).fit_transform(
+            scans
+        )
+
+    first = histograms()
+    assert (histograms() == first).all() and not extracted
+    assert (histograms(random_state=1) == histograms(random_state=1, cache=None)).all()
+    for path in (tmp_path / "c").glob("*/*"):
+        path.write_bytes(path.read_bytes()[:-30])
+    assert (histograms() == first).all() and extracted
+    shutil.copy(small_set / "images/test-00000_0.png", scans[0].views[0].files["colour"])
+    assert (histograms() == histograms(cache=None)).all()
+
+
+def test_the_cache_is_bounded_and_can_be_shared(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "MAX_BYTES", 16 * 3000)
+    monkeypatch.setattr(cache, "_PRUNE_EVERY", 1)
+
+    def use(key):
+        return cache.cached(tmp_path, str(key), lambda: f"{key:1000}")
+
+    keys = list(range(150)) * 3
+    assert xraybow.parallel.parallel_map(use, keys, 4) == [f"{key:1000}" for key in keys]
+    for key in range(150, 300):
+        use(key)
+    assert sum(path.stat().st_size for path in tmp_path.glob("*/*")) <= 16 * 3000
+
+
+def test_folds_score_every_scan_once(small_set, tmp_path):
+    common = ["--data", small_set, "--views", 1, "--folds", 2, "--out", tmp_path, "--overlays", 1]
+    assert run("classify", *common, "--words", 30) == 0
+    assert len({row["scan"] for row in rows(tmp_path, "scores.csv")}) == 28
+    assert run("detect", *common, "--preset", "fast", "--effort", 0.05) == 0
+    positives = json.loads((tmp_path / "metrics.json").read_text())["positives"]
+    scans = xraybow.load_dataset(small_set)
+    assert positives["laptop"] == sum(bool(scan.holds("laptop")) for scan in scans)
+
+
+def test_benchmark_trains_loads_compares_and_resumes(small_set, one_view, tmp_path, capsys):
+    doam = tmp_path / "doam"
+    doam.mkdir()
+    lines = (
+        f"{scan.views[0].file_name[7:-4]} 0.9 {' '.join(map(str, box + 1))}\n"
+        for scan in xraybow.load_dataset(small_set).test
+        for box in scan.views[0].boxes("laptop")
+    )
+    (doam / "det_test_laptop.txt").write_text("".join(lines))
+    command = ["benchmark", "--data", small_set, "--views", 1, "--out", tmp_path / "out"]
+    command += ["--methods", "cascade-fast", "--effort", 0.05, "--model", f"saved={one_view}"]
+    command += ["--detections", f"<b>={doam}", "--compare", "<b>,saved"]
+    assert run(*command) == 0
+    first = json.loads((tmp_path / "out/benchmark.json").read_text())
+    methods, own = first["methods"], json.loads(one_view.with_name("metrics.json").read_text())
+    assert methods["<b>"]["ap"] == {"bottle": 0, "handgun": 0, "laptop": 1}
+    assert methods["saved"]["ap"] == own["ap"] and methods["cascade-fast"]["training_s"] > 0
+    assert first["paired"]["difference"] == pytest.approx(1 / 3 - own["map"])
+    assert "<b>" not in (tmp_path / "out/report.html").read_text()
+    assert "Training" in capsys.readouterr().out
+    assert run(*command) == 0
+    assert "Training" not in capsys.readouterr().out
+    assert json.loads((tmp_path / "out/benchmark.json").read_text()) == first
+
+
+def test_without_torch_a_network_gives_the_install_command(small_set):
+    code = "import sys; sys.modules['torch'] = None; from xraybow.cli import main; sys.exit(main())"
+    command = [sys.executable, "-c", code, "detect", "--method", "fcos+doam", "--data", small_set]
+    done = subprocess.run(command, capture_output=True, text=True)
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 1 and 'pip install ".[baselines]"' in line
