@@ -135,7 +135,7 @@ def validation_split() -> tuple[list[Scan], list[Scan]]:
 
 
 def ablation() -> None:
-    """On a validation part of the training split. Changes to training get a quarter of the effort."""
+    """On a validation part of the training split, at a quarter of the effort."""
     train, held_out = validation_split()
     usual = (PROPOSE, CLASSIFY, VERIFY)
     variants = {
@@ -193,7 +193,7 @@ def simulated() -> Dataset:
 def views() -> None:
     """The bags and the scoring of `detection_study views`."""
     data = simulated()
-    first, test = data.select_views([0]), [decoded_colour(scan) for scan in data.test]
+    first, test = data.select_views([0]), [decoded(scan, ["colour"]) for scan in data.test]
     header(
         "trained on",
         "views searched",
@@ -208,19 +208,11 @@ def views() -> None:
     row(["4 views", *cells(data.test, found, "3d")])
 
 
-def decoded_colour(scan: Scan) -> Scan:
-    images = ({"colour": view.image()} for view in scan.views)
-    return replace(
-        scan,
-        views=tuple(replace(v, load=lambda _, own=own: own) for v, own in zip(scan.views, images)),
-    )
-
-
 def two_views() -> None:
     """The bags and the scoring of `detection_study two-views`."""
     data = simulate_dataset(300, 300, seed=41).select_views([0, 3])
     both, test = (
-        [replace(decoded_colour(s), geometry=Geometry()) for s in each]
+        [replace(decoded(s, ["colour"]), geometry=Geometry()) for s in each]
         for each in (data.train, data.test)
     )
     one = [replace(s, views=(s.views[0], replace(s.views[1], objects=None))) for s in both]

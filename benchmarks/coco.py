@@ -43,7 +43,7 @@ def coco_ap(
 
 if __name__ == "__main__":
     data = load_dataset(sys.argv[1])
-    detections = read_detections(Path(sys.argv[2]), data.test, data.classes)
+    detections = read_detections(Path(sys.argv[2]), data)
     for label, theirs in zip(data.classes, coco_ap(data.test, detections, data.classes)):
         ours = rank_detections(data.test, detections, label).average_precision(points=101)
         print(f"{label}: {ours:.9f}, and {theirs:.9f} by pycocotools")

@@ -1,8 +1,9 @@
-"""Box search against textbook ESS, and training against dlib, on one thread."""
+"""Box search against textbook ESS, and training against dlib."""
 
 import time
 from collections.abc import Sequence
 from functools import cache
+from itertools import product
 
 import numpy as np
 
@@ -169,10 +170,21 @@ def training() -> None:
 
     data, model, words = trained()
     header(
-        "class", "examples", "objective", "s", "dlib's objective", "s", "s in its types", "ratio"
+        "class",
+        "examples",
+        "objective",
+        "s",
+        "s, two threads",
+        "dlib's objective",
+        "s",
+        "s in its types",
+        "ratio",
+        "two threads",
     )
-    for label in ["handgun", "bottle"]:
-        pairs = [pair for scan, each in zip(data.test, words) for pair in zip(scan.views, each)]
+    training_words = model.encode(data.train)
+    for label, large in product(["handgun", "bottle"], [False, True]):
+        scans = zip(data.test + data.train * large, words + training_words)
+        pairs = [pair for scan, each in scans for pair in zip(scan.views, each)]
         examples = [
             Example(
                 each.xy, each.indices[0], next(iter(view.boxes(label)), None), view.boxes(label)[1:]
@@ -190,7 +202,8 @@ def training() -> None:
                 w @ w / 2 + (values - problem.joint_feature(all_, problem.truth) @ w).sum()
             )
 
-        ms, w = timed(lambda p=problem: NSlackSVM(p, n_jobs=1).fit(1.0), 1)
+        ms, w = timed(lambda p=problem: NSlackSVM(p, n_jobs=1).fit(1.0), 2)
+        both = timed(lambda p=problem: NSlackSVM(p, n_jobs=2).fit(1.0), 2)[0]
         # dlib gets the loosest tolerance at which it comes within 0.5% of our objective.
         for epsilon in (0.016, 0.008, 0.004, 0.002, 0.001, 0.0005):
             peer = DlibProblem(problem, 1.0, epsilon)
@@ -199,8 +212,8 @@ def training() -> None:
             if reached <= 1.005 * objective(w):
                 break
         net = theirs / 1000 - peer.converting
-        figures = (objective(w), ms / 1000, reached, net, peer.converting)
-        row([label, len(examples), *figures, f"{1000 * net / ms:.1f}x"])
+        figures = (objective(w), ms / 1000, both / 1000, reached, net, peer.converting)
+        row([label, len(examples), *figures, *(f"{1000 * net / each:.1f}x" for each in (ms, both))])
 
 
 if __name__ == "__main__":

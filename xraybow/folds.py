@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_random_state
 
 from xraybow.errors import InputError
 from xraybow.scan import Scan
@@ -24,7 +23,7 @@ def assign_folds(
     has_positive = np.bincount(group_of, positive) > 0
     if has_positive.sum() < count or 0 < (~has_positive).sum() < count:
         return None
-    order = np.lexsort([check_random_state(random_state).rand(len(has_positive)), has_positive])
+    order = np.lexsort([np.random.RandomState(random_state).rand(len(has_positive)), has_positive])
     folds = np.empty(len(order), np.intp)
     folds[order] = np.arange(len(order)) % count
     return folds[group_of]

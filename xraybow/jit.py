@@ -1,5 +1,6 @@
 """How every Numba kernel is compiled: serial, cached on disk and without the GIL."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -10,17 +11,27 @@ from numba.extending import intrinsic
 
 # Everything but the promise of no infinities, which searches use as sentinels.
 _REORDER = {"reassoc", "contract", "arcp", "nsz"}
-_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy"}
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
-kernel: Decorator = numba.njit(**_OPTIONS)
+
+def _compiler(**options: Any) -> Decorator:
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+        with contextlib.suppress(RuntimeError):  # no folder is writable: compile on every run
+            compiled.enable_caching()
+        return compiled
+
+    return decorate
+
+
+kernel = _compiler()
 """Strict floating point."""
 
-vector_kernel: Decorator = numba.njit(fastmath=_REORDER | {"nnan", "ninf"}, **_OPTIONS)
+vector_kernel = _compiler(fastmath=_REORDER | {"nnan", "ninf"})
 """May reorder sums, so that loops vectorise. All values must be finite."""
 
-inline: Decorator = numba.njit(fastmath=_REORDER | {"nnan", "ninf"}, forceinline=True, **_OPTIONS)
+inline = _compiler(fastmath=_REORDER | {"nnan", "ninf"}, forceinline=True)
 """A helper that other kernels call.
 
 A `vector_kernel` that is called instead is optimised twice, and a first run uses one copy and

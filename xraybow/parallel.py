@@ -128,7 +128,7 @@ def prefetched(
         progress(title, len(items)) as bar,
         ThreadPoolExecutor(max(helpers, 1)) as pool,
     ):
-        yield from _ahead(partial(pool.submit, function), items, 3 * helpers, bar)
+        yield from _ahead(lambda item: pool.submit(function, item), items, 3 * helpers, bar)
 
 
 def _ahead(submit: Callable[[T], Any], items: Iterable[T], count: int, bar: tqdm) -> Iterator[Any]:

@@ -39,6 +39,7 @@ class View:
     objects : `None` if nobody annotated this view; empty if it was annotated as clean.
     full_scale : the pixel value of air in `low` and `high`, if it is known.
     files : the file of each stored band, if the view is on disk.
+    image_id : its id in a COCO file, if it comes from one.
     """
 
     file_name: str
@@ -47,6 +48,7 @@ class View:
     objects: tuple[Annotation, ...] | None = None
     full_scale: float | None = None
     files: Mapping[str, Path] = field(default_factory=dict, repr=False)
+    image_id: int | str | None = None
 
     def image(self, band: str = "colour") -> np.ndarray:
         """Load one band."""
@@ -109,7 +111,8 @@ class Scan:
 class Dataset:
     """Training and test scans. Iterating gives both, in that order.
 
-    `notes` tell of what was assumed or mended while the set was read.
+    `notes` tell of what was assumed or mended while the set was read. `class_ids` are those
+    of a COCO file, if it comes from one.
     """
 
     name: str
@@ -118,6 +121,7 @@ class Dataset:
     test: tuple[Scan, ...] = field(repr=False)
     simulated: bool = False
     notes: tuple[str, ...] = field(default=(), repr=False)
+    class_ids: Mapping[str, int | str] = field(default_factory=dict, repr=False)
 
     def __iter__(self) -> Iterator[Scan]:
         return iter(self.train + self.test)

@@ -236,9 +236,9 @@ def test_benchmark_trains_loads_compares_and_resumes(small_set, one_view, tmp_pa
     assert json.loads((tmp_path / "out/benchmark.json").read_text()) == first
 
 
-def test_without_torch_a_network_gives_the_install_command(small_set):
-    code = "import sys; sys.modules['torch'] = None; from xraybow.cli import main; sys.exit(main())"
-    command = [sys.executable, "-c", code, "detect", "--method", "fcos+doam", "--data", small_set]
-    done = subprocess.run(command, capture_output=True, text=True)
+def test_without_torch_a_network_gives_the_install_command(small_set, tmp_path):
+    (tmp_path / "torch.py").write_text("raise ModuleNotFoundError(name='torch')")
+    command = ["-m", "xraybow", "detect", "--method", "fcos+doam", "--data", small_set]
+    done = subprocess.run([sys.executable, *command], cwd=tmp_path, capture_output=True, text=True)
     (line,) = done.stderr.splitlines()
     assert done.returncode == 1 and 'pip install ".[baselines]"' in line

@@ -120,10 +120,10 @@ def test_detections_round_trip_and_must_match_something(small_set, tmp_path):
     data, path = xraybow.load_dataset(small_set), tmp_path / "d.json"
     linked = {0: (1, 2, 4, 6), 3: (5, 2, 9, 6)}
     found = [Detection("test-00001", "laptop", 0.5, linked, (1, 2, 3, 4, 5, 6))] * 2
-    write_detections(path, data.test, data.classes, found)
+    write_detections(path, data, found)
     entry = json.loads(path.read_text())[1]
     assert (entry["image_id"], entry["category_id"], entry["bbox"]) == (8, 3, [5, 2, 4, 4])
-    assert read_detections(path, data.test, data.classes) == found
+    assert read_detections(path, data) == found
     for change, message in (
         ({"file_name": "other.png"}, "none of the test images"),
         ({"category": "axe"}, "unknown class 'axe'"),
@@ -131,7 +131,7 @@ def test_detections_round_trip_and_must_match_something(small_set, tmp_path):
     ):
         path.write_text(json.dumps([entry, entry | change]))
         with pytest.raises(InputError, match=f"entry 2.*{message}"):
-            read_detections(path, data.test, data.classes)
+            read_detections(path, data)
 
 
 def test_names_stay_text_in_a_spreadsheet(tmp_path):

@@ -14,6 +14,7 @@ from xraybow import InputError
 from xraybow.cli import main
 from xraybow.datasets import inspect_dataset
 from xraybow.datasets.images import read_image
+from xraybow.datasets.results import read_detections, write_detections
 
 # Images are 200x100. a and c train, and b tests; c is clean.
 EXPECTED = {
@@ -92,7 +93,8 @@ LAYOUTS = {
     "spreadsheet": {
         "train.csv": "Our boxes;;;;;\nFile Name;Label;X;Y;Width;Height\na.png;Gun;20,0;10;40;40\n"
         ";;;;;\nscans\\a.png;Knife;100;40;100;60\nc;;;;;\n",
-        "test.csv": "filename,width,height,class,xmin,ymin,xmax,ymax\nb.png,200,100,Knife,0,20,50,30",
+        "test.csv": "filename,width,height,class,xmin,ymin,xmax,ymax\n"
+        "b.png,200,100,Knife,0,20,50,30",
         "images": "scans/a scans/b scans/c",
     },
     "dvxray": {
@@ -182,6 +184,16 @@ def test_what_only_some_layouts_hold(tmp_path):
     assert scan.views[1].boxes().tolist() == [[100, 5, 200, 9]]
 
 
+def test_a_coco_set_keeps_its_ids_in_results(tmp_path):
+    data, path = xraybow.load_dataset(build(tmp_path, LAYOUTS["pidray"])), tmp_path / "d.json"
+    plain = {"image_id": 1, "category_id": 3, "bbox": [0, 20, 50, 10], "score": 0.5}
+    path.write_text(json.dumps([plain]))
+    found = read_detections(path, data)
+    assert [(each.scan, each.label) for each in found] == [("b", "Knife")]
+    write_detections(path, data, found)
+    assert json.loads(path.read_text())[0].items() >= plain.items()
+
+
 def test_gdxray_lists_both_xs_first_and_counts_from_one(tmp_path):
     truth = "   1.0000000e+00   2.1e+01   6.0e+01   1.1e+01   5.0e+01\n2 1 21 50 21 50 30 1 30\n"
     files = {"Baggages/B0046/ground_truth.txt": truth}
@@ -207,7 +219,8 @@ def test_class_folders_split_by_seed_and_keep_duplicates_together(tmp_path):
 
 def test_inspect_lists_every_problem_at_once(tmp_path, capsys):
     rows = [
-        "a.png,Gun,20,10,60,50,train", "a.png,gun,20,10,260,50,train", "a.png,Gun,60,10,20,50,train",
+        "a.png,Gun,20,10,60,50,train", "a.png,gun,20,10,260,50,train",
+        "a.png,Gun,60,10,20,50,train",
         "a.png,Gun,300,10,320,50,train", "gone.png,Gun,1,1,2,2,train", "b.png,Gun,1,x,2,2,train",
         "c.png,,,,,,train", "copy.jpg,,,,,,test",
     ]  # fmt: skip

@@ -121,7 +121,7 @@ class NetworkDetector(ViewwiseDetector):
             name = (self.backbone if pretrained else None) or design.backbone
             body: Any = networks.load_backbone(self.design, name, pretrained)
             self.architecture_, network = body.pretrained_cfg["architecture"], self._build(body)
-            configuration = {
+            configuration: dict[str, Any] = {
                 "design": self.design,
                 "module": self.module,
                 "backbone": self.backbone,

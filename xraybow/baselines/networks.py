@@ -67,7 +67,7 @@ def load_backbone(design: str, name: str, pretrained: bool) -> nn.Module:
     source = (
         f"local-dir:{name}" if pretrained and Path(name).is_dir() else name.removeprefix("timm/")
     )
-    wanted = {} if design == "ssd" else {"out_indices": (-3, -2, -1)}
+    wanted: Any = {} if design == "ssd" else {"out_indices": (-3, -2, -1)}
     try:
         return timm.create_model(source, pretrained=pretrained, features_only=True, **wanted)
     except Exception as error:  # the hub's client raises many kinds

@@ -1,6 +1,6 @@
 """The networks' names and training settings. This needs no PyTorch."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Preset(NamedTuple):
@@ -47,7 +47,7 @@ DESIGNS = {
     "fcos-light": Design("resnet18.a1_in1k", "cpu", None),
 }
 
-DOAM_FORMS = {
+DOAM_FORMS: dict[str, dict[str, Any]] = {
     "doam": {},
     "doam-released": {"released": True},
     "doam-c": {"edges": False, "regions": ()},

@@ -70,7 +70,7 @@ def train(
             done = (step + 1) / (steps + 1)
             pace = min(done / _WARM_UP, 1 - done) if preset.modern else 1
             optimiser.param_groups[0]["lr"] = preset.rate * pace
-            loss = sum(network(*_batch(samples)).values())
+            loss: Any = sum(network(*_batch(samples)).values())
             if not loss.isfinite():
                 raise InputError(f"training diverged at step {step + 1}")
             optimiser.zero_grad()

@@ -4,7 +4,7 @@ import multiprocessing
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import replace
@@ -16,7 +16,7 @@ from xraybow.detection import Detector
 from xraybow.errors import InputError
 from xraybow.models import load_model, save_model
 from xraybow.parallel import progress_bars, single_threaded_libraries
-from xraybow.scan import Dataset, Scan
+from xraybow.scan import Dataset, Scan, View
 
 _TIMED_SCANS = 20
 
@@ -50,9 +50,7 @@ def test(path: Path, data: Dataset, detections: Path, n_jobs: int) -> dict[str, 
         raise InputError(f"{path}: holds a {type(model).__name__}, not a detector")
     with progress_bars():
         found = model.set_params(n_jobs=n_jobs).detect_all(data.test)
-    write_detections(
-        detections, data.test, data.classes, [d for d in found if d.label in data.classes]
-    )
+    write_detections(detections, data, [d for d in found if d.label in data.classes])
     megabytes, times = _peak_megabytes(), []
     sample = data.test[:: max(len(data.test) // _TIMED_SCANS, 1)]
     with single_threaded_libraries():
@@ -70,13 +68,14 @@ def test(path: Path, data: Dataset, detections: Path, n_jobs: int) -> dict[str, 
     }
 
 
-def decoded(scan: Scan) -> Scan:
-    """The scan with its images in memory."""
-    images = (view.load(view.bands) for view in scan.views)
-    views = (
-        replace(v, load=lambda _, own=own: own, files={}) for v, own in zip(scan.views, images)
-    )  # type: ignore[misc]
-    return replace(scan, views=tuple(views))
+def decoded(scan: Scan, bands: Collection[str] | None = None) -> Scan:
+    """The scan with these bands, or all, in memory."""
+
+    def in_memory(view: View) -> View:
+        images = view.load(bands or view.bands)
+        return replace(view, load=lambda _: images, files={})
+
+    return replace(scan, views=tuple(map(in_memory, scan.views)))
 
 
 def _peak_megabytes() -> float | None:

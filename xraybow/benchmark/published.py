@@ -3,7 +3,7 @@
 from xraybow.datasets.layouts.opixray import CLASSES
 
 CAVEAT = (
-    "These rows are published, not measured here. The networks were trained on all 7,109 "
+    "Rows marked as published were not measured here. Those networks were trained on all 7,109 "
     "training images and scored by the authors' code. The paper's GFLOPs count a multiplication "
     "and its addition as one; ours count two."
 )

@@ -97,7 +97,9 @@ class Lessons:
         stretch = np.exp(_STRETCH * np.stack([noise[0] + noise[1], noise[0]]))
         maps = _distorted(self._maps[chosen], _SHIFT * noise[2:4], _TURN * noise[4], stretch)
         maps = mirrored(maps, random.integers(4, size=count))
-        layers = [(self._images[chosen], maps, np.exp(_GAIN * random.standard_normal(count)))]
+        layers: list[tuple[np.ndarray, ...]] = [
+            (self._images[chosen], maps, np.exp(_GAIN * random.standard_normal(count)))
+        ]
         if self._recipe.clutter:
             layers.append(self._clutter(random, count))
         descriptors = self._recipe.strip.describe(self._sheets, *map(np.stack, zip(*layers)))

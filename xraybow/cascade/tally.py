@@ -6,7 +6,7 @@ import numpy as np
 
 from xraybow.cascade.recipe import StageRecipe
 from xraybow.cascade.stage import Votes
-from xraybow.jit import kernel
+from xraybow.jit import inline, vector_kernel
 
 _SAME_BOX = 0.5  # votes whose boxes overlap by this much are for one object
 _RIVAL_BOX, _RIVAL_SHARE = 0.4, 0.1  # a box this near to a better one keeps a share of its score
@@ -27,20 +27,24 @@ def tally(
     for chances in np.vstack([votes.chances for votes in cast]).T.astype(float):
         order = np.flatnonzero(chances > _FAINTEST)
         order = order[np.argsort(-chances[order], kind="stable")]
-        rows = _group(corners[order], chances[order], stages[order], counts, weights)
+        rows = _group(corners[order].T.copy(), chances[order], stages[order], counts, weights).T
         rows = rows[np.argsort(-rows[:, 4], kind="stable")[: (rows[:, 4] > _FAINTEST).sum()]]
         found.append((rows[:, :4], rows[:, 4]))
     return found
 
 
-@kernel
-def _overlap(a: np.ndarray, b: np.ndarray) -> float:
-    width = max(min(a[2], b[2]) - max(a[0], b[0]), 0)
-    shared = width * max(min(a[3], b[3]) - max(a[1], b[1]), 0)
-    return shared / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared)
+@inline
+def _overlaps(columns: np.ndarray, box: np.ndarray, out: np.ndarray) -> None:
+    """Of `box` with the first `len(out)` columns of boxes."""
+    x0, y0, x1, y1 = box[0], box[1], box[2], box[3]
+    for j in range(len(out)):
+        left, top, right, bottom = columns[0, j], columns[1, j], columns[2, j], columns[3, j]
+        width = max(min(x1, right) - max(x0, left), 0.0)
+        shared = width * max(min(y1, bottom) - max(y0, top), 0.0)
+        out[j] = shared / ((x1 - x0) * (y1 - y0) + (right - left) * (bottom - top) - shared)
 
 
-@kernel
+@vector_kernel
 def _group(
     corners: np.ndarray,
     chances: np.ndarray,
@@ -48,32 +52,36 @@ def _group(
     counts: np.ndarray,
     weights: np.ndarray,
 ) -> np.ndarray:
-    """Rows of box and score, from votes in falling order. The best-supported vote leads."""
+    """Columns of box and score, from columns of votes in falling order.
+
+    The vote with the most support from those around it leads.
+    """
     say = chances**_EMPHASIS * (weights / counts)[stages]
-    support = say.copy()
+    support, shared = np.empty(len(say)), np.empty(len(say))
     for i in range(len(say)):
-        for j in range(i):
-            shared = _overlap(corners[i], corners[j])
-            if shared > _SAME_BOX:
-                support[i] += shared * say[j]
-                support[j] += shared * say[i]
-    rows, found, free = np.zeros((len(say), 5)), 0, np.ones(len(say), np.bool_)
+        _overlaps(corners, corners[:, i], shared)
+        total = 0.0
+        for j in range(len(say)):
+            total += shared[j] * say[j] * (shared[j] > _SAME_BOX)
+        support[i] = total
+    groups, found, free = np.zeros((5, len(say))), 0, np.ones(len(say), np.bool_)
     for leader in np.argsort(-support):
         if not free[leader]:
             continue
-        row, sums, taken, total = rows[found], 0 * counts, 0 * counts, 0.0
-        for i in np.flatnonzero(free):
-            if _overlap(corners[leader], corners[i]) > _SAME_BOX:
+        group, sums, taken, total = groups[:, found], 0 * counts, 0 * counts, 0.0
+        _overlaps(corners, corners[:, leader], shared)
+        for i in range(len(free)):
+            if shared[i] > _SAME_BOX and free[i]:
                 free[i] = False
-                row[:4] += say[i] * corners[i]
+                for k in range(4):
+                    group[k] += say[i] * corners[k, i]
                 total += say[i]
                 if taken[stages[i]] < counts[stages[i]]:
                     taken[stages[i]] += 1
                     sums[stages[i]] += chances[i]
-        row[:4] /= total
-        row[4] = np.prod((sums / counts + _DOUBT) ** weights) - _DOUBT
-        for earlier in rows[:found]:
-            if _overlap(earlier, row) > _RIVAL_BOX:
-                row[4] *= _RIVAL_SHARE
+        group[:4] /= total
+        _overlaps(groups, group, shared[:found])
+        rivals = np.sum(shared[:found] > _RIVAL_BOX)
+        group[4] = (np.prod((sums / counts + _DOUBT) ** weights) - _DOUBT) * _RIVAL_SHARE**rivals
         found += 1
-    return rows[:found]
+    return groups[:, :found]

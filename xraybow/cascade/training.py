@@ -24,7 +24,7 @@ from xraybow.softwords import SoftWords
 MEMORY = 4 * 2**30
 """Training uses as many views as fit in this many bytes at the working size."""
 _LARGE_SET = 6000  # objects; smaller sets get fewer examples
-_BACKGROUND_FRAMES = 2_000_000  # for the first stage, in all
+_BACKGROUND_FRAMES, _OBJECT_FRAMES = 2_000_000, 16_000_000  # for the first stage, in all
 _RESCUED, _RESCUE_OFFSET = 4, 0.3
 
 
@@ -41,7 +41,9 @@ def train_chain(
     scales = Scales.of(views, classes)
     sheets, truths = _load(_rare_first(views, seed), classes, scales, n_jobs)
     share = effort * min(sum(len(truth.boxes) for truth in truths) / _LARGE_SET, 1) ** 0.5
-    known = zlib.crc32(sheets.pixels, zlib.crc32(b"".join(a.tobytes() for t in truths for a in t)))
+    known = zlib.crc32(
+        sheets.pixels.data, zlib.crc32(b"".join(a.tobytes() for t in truths for a in t))
+    )
     images, stages = range(len(truths)), list[Stage]()
     floor = choose_floor(sheets, truths)
     start = partial(_first_candidates, sheets, truths, floor)
@@ -97,11 +99,14 @@ def _load(
 def _first_candidates(
     sheets: Sheets, truths: Sequence[Truth], floor: float, image: int
 ) -> Candidates:
-    """The frames on objects, and an even sample of the rest."""
+    """The frames on objects, as far as memory allows, and an even sample of the rest."""
     frames = salient_frames(sheets, image, floor)[0]
     share = _BACKGROUND_FRAMES / len(truths) / max(len(frames), 1)
-    sampled = np.random.default_rng(image).random(len(frames)) < share
-    frames = frames[sampled | (truths[image].match(frames)[1] < EDGE)]
+    nearest, offset = truths[image].match(frames)
+    crowds = np.bincount(nearest, offset < EDGE)[nearest].clip(1)
+    room = _OBJECT_FRAMES / len(truths) / max(len(truths[image].boxes), 1)
+    chances = np.where(offset < EDGE, room / crowds, share)
+    frames = frames[np.random.default_rng(image).random(len(frames)) < chances]
     # Busy images keep their weight in the sample.
     return Candidates(frames, np.full(len(frames), min(share, 1) ** -2, np.float32))
 

@@ -55,12 +55,13 @@ def run(options: Namespace) -> None:
         choose("class", c, {c: c for c in data.classes}) for c in options.classes or data.classes
     ]
 
-    found = {name: read_detections(path, data.test, data.classes) for name, path in outside.items()}
+    found = {name: read_detections(path, data) for name, path in outside.items()}
     costs: dict[str, dict[str, Any]] = {name: {} for name in names}
-    for name, method in {**untrained, **models}.items():
+    measured: dict[str, Detector | Path] = {**untrained, **models}
+    for name, method in measured.items():
         own = folder / "methods" / re.sub(r"[^\w+-]", "_", name)
         costs[name] = _measure(name, method, data, own, options.jobs)
-        found[name] = read_detections(own / "detections.json", data.test, data.classes)
+        found[name] = read_detections(own / "detections.json", data)
     rankings = {n: {c: rank_detections(data.test, found[n], c) for c in classes} for n in names}
     results = {name: summarise(data.test, rankings[name]) | costs[name] for name in names}
     pair = options.compare or sorted(names, key=lambda name: -(results[name]["map"] or 0))[:2]
@@ -135,6 +136,10 @@ def _row(name: str, result: dict[str, Any]) -> dict[str, str]:
     return row
 
 
+def _cells(rows: list[dict[str, str]], headings: list[str]) -> list[list[str]]:
+    return [headings, *([row.get(heading, "") for heading in headings] for row in rows)]
+
+
 def _write(
     folder: Path,
     options: Namespace,
@@ -147,7 +152,10 @@ def _write(
     if tuple(data.classes) == opixray.CLASSES and not options.classes:
         rows, notes = rows + published.rows(), [_HOW, published.CAVEAT]
     headings = list(dict.fromkeys(heading for row in rows for heading in row))
-    cells = [headings, *([row.get(heading, "") for heading in headings] for row in rows)]
+    # Side by side, the accuracy and the costs are wider than a screen.
+    of_costs = [heading for heading, _ in _COSTS.values()]
+    accuracy = _cells(rows, [heading for heading in headings if heading not in of_costs])
+    costs = _cells([row for row in rows if row.keys() & of_costs], ["method", *of_costs])
     if paired:
         (first, second), (low, high) = paired["methods"], paired["interval"]
         notes.append(
@@ -157,14 +165,15 @@ def _write(
     folders.set_aside(folder, _RESULTS)
     content = {"data": data.name, "simulated": data.simulated, "methods": results, "paired": paired}
     storage.write_json(folder / "benchmark.json", content)
-    tables.write(folder / "benchmark.csv", cells)
+    tables.write(folder / "benchmark.csv", _cells(rows, headings))
     timed = {
         n: (r["latency_ms"], r["map"])
         for n, r in results.items()
         if "latency_ms" in r and r["map"] is not None
     }
     sections = [
-        Section("Results", notes, cells),
+        Section("Accuracy", notes, accuracy),
+        Section("Costs", table=costs),
         Section(
             "Accuracy against latency",
             figures=[Figure("", [plots.trade_off(timed)])] if timed else (),
@@ -173,4 +182,9 @@ def _write(
     ]
     title, settings = f"xraybow benchmark on {runs.title(data)}", runs.given(**vars(options))
     storage.write_text(folder / "report.html", page.render(title, sections, settings))
-    print(f"\n{table.text(cells)}\n", *notes, f"Open {folder / 'report.html'}", sep="\n")
+    print(
+        f"\n{table.text(accuracy)}\n\n{table.text(costs)}\n",
+        *notes,
+        f"Open {folder / 'report.html'}",
+        sep="\n",
+    )

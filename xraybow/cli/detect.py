@@ -45,7 +45,7 @@ def run(options: Namespace) -> None:
             test(clone(model).fit(train, checkpoints=checkpoints / str(number)), held_out)
     else:
         test(model, data.test)
-    write_detections(folder / "detections.json", data.test, data.classes, [*found.values()][-1])
+    write_detections(folder / "detections.json", data, [*found.values()][-1])
     if len(found) > 1:
         print("Both columns are scored on the true boxes of every view.")
 

@@ -12,6 +12,6 @@ def run(options: Namespace) -> None:
     data = runs.open_data(options, training=False)
     for label in options.classes or ():
         choose("class", label, dict.fromkeys(data.classes))
-    found = {"detections": read_detections(options.detections, data.test, data.classes)}
+    found = {"detections": read_detections(options.detections, data)}
     folders.set_aside(folder, reporting.REPORT)
     reporting.report_detections(folder, options, data, options.classes or data.classes, found)

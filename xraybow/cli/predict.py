@@ -60,7 +60,7 @@ def run(options: Namespace) -> int:
                 folder / "detections.csv", results.as_rows(_entries(journal, model.classes_))
             )
     summary = ", ".join(f"{count:,} {status}" for status, count in sorted(counts.items()))
-    print(f"{counts.total():,} scans: {summary}. Results are in {folder}")
+    print(f"{counts.total():,} in all: {summary}. Results are in {folder}")
     if counts[_UNJUDGED]:
         print("The model had too few scans to fit every threshold; give one with --threshold.")
     return int(bool(faults))

@@ -75,7 +75,7 @@ def inspect_dataset(
     problems = list(dict.fromkeys(listing.problems))
     dataset = Dataset(name, tuple(listing.classes), train, test, listing.simulated)
     notes = tuple(problem.message for problem in problems if not problem.fatal)
-    return Inspection(replace(dataset, notes=notes), layout, problems)
+    return Inspection(replace(dataset, notes=notes, class_ids=listing.class_ids), layout, problems)
 
 
 def _read(path: Path) -> tuple[Listing, str]:
@@ -128,7 +128,7 @@ def _note_leaks(listing: Listing, splits: Sequence[str] | np.ndarray, copies: np
     def file(scan: Scan) -> Path:
         return next(iter(scan.views[0].files.values()))
 
-    rows = [(entry.scan, *rest) for entry, *rest in zip(listing.entries, splits, copies)]
+    rows = list(zip((entry.scan for entry in listing.entries), splits, copies))
     trained = {copy: scan for scan, split, copy in rows if split == "train"}
     for scan, split, copy in rows:
         if split == "test" and copy in trained:

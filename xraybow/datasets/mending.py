@@ -25,6 +25,8 @@ def mend(listing: Listing) -> None:
                     box = boxes.clip(item.box, shape)
                     if box[0] >= box[2] or box[1] >= box[3]:
                         raise InputError(f"the box lies outside its {shape[1]}x{shape[0]} image")
+                    if max(box) <= 1:
+                        raise InputError("the box must be in pixels, not in shares of the image")
                     overhangs.extend([item.source] * (item.boxed and box != item.box))
                     objects.append(replace(item, label=spellings[item.label.casefold()], box=box))
         return view if view.objects is None else replace(view, objects=tuple(objects))

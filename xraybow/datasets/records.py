@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -48,6 +48,8 @@ class Listing:
     classes: Sequence[str] = ()
     name: str | None = None
     simulated: bool = False
+    class_ids: dict[str, Any] = field(default_factory=dict)
+    image_ids: dict[Path, Any] = field(default_factory=dict)
 
     @contextmanager
     def record(self, source: object | None = None) -> Iterator[None]:
@@ -76,6 +78,7 @@ class Listing:
             file_view(self._relative(path), {"colour": path}, None if o is None else tuple(o))
             for path, o in views
         )
+        made = tuple(replace(v, image_id=self.image_ids.get(v.files["colour"])) for v in made)
         name = name or made[0].file_name.rpartition(".")[0]
         scan = Scan(name, made, Geometry(belt_axis), subsets=frozenset(subsets))
         self.entries.append(Entry(scan, split, group))

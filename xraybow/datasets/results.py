@@ -12,7 +12,7 @@ import numpy as np
 from xraybow import storage
 from xraybow.datasets import records, tables
 from xraybow.errors import InputError, reading
-from xraybow.scan import Detection, Scan
+from xraybow.scan import Dataset, Detection, Scan
 
 _DOAM_PREFIX = "det_test_"
 
@@ -54,25 +54,33 @@ def as_rows(listed: Iterable[dict[str, Any]]) -> Iterator[list[Any]]:
         yield [entry["file_name"], entry["category"], entry["score"], *corners, *links]
 
 
-def write_detections(
-    path: Path, scans: Sequence[Scan], classes: Sequence[str], detections: Sequence[Detection]
-) -> None:
-    """Write a COCO results list."""
+def write_detections(path: Path, data: Dataset, detections: Sequence[Detection]) -> None:
+    """Write a COCO results list for the test split. A COCO data set keeps its own ids."""
     by_scan = defaultdict(list)
     for found in detections:
         by_scan[found.scan].append(found)
-    named = ((s.name, [view.file_name for view in s.views], by_scan[s.name]) for s in scans)
-    storage.write_json_list(path, entries(named, classes))
+    named = ((s.name, [view.file_name for view in s.views], by_scan[s.name]) for s in data.test)
+    ids = {view.file_name: view.image_id for scan in data.test for view in scan.views}
+
+    def with_own_ids(entry: dict[str, Any]) -> dict[str, Any]:
+        category = data.class_ids.get(entry["category"])
+        return entry | {"image_id": ids[entry["file_name"]], "category_id": category}
+
+    listed = entries(named, data.classes)
+    storage.write_json_list(path, map(with_own_ids, listed) if data.class_ids else listed)
 
 
-def read_detections(path: Path, scans: Sequence[Scan], classes: Sequence[str]) -> list[Detection]:
+def read_detections(path: Path, data: Dataset) -> list[Detection]:
     """Match each entry by `file_name` and `category`, and refuse one that matches nothing.
 
     A file name may differ in its folders, or lack its type, as long as it still names one image.
+    For a COCO data set, `image_id` and `category_id` will do instead.
     """
-    places = defaultdict(set)
-    for scan in scans:
+    classes, places = data.classes, defaultdict(set)
+    by_id = {class_id: label for label, class_id in data.class_ids.items()}
+    for scan in data.test:
         for number, view in enumerate(scan.views):
+            places[f"image id {view.image_id}"].add((scan.name, number))
             for alias in (view.file_name, (name := PurePosixPath(view.file_name)).name, name.stem):
                 places[alias].add((scan.name, number))
     labels = {label.casefold(): label for label in classes} | {label: label for label in classes}
@@ -80,6 +88,9 @@ def read_detections(path: Path, scans: Sequence[Scan], classes: Sequence[str]) -
     found: dict[Any, Detection] = {}
     for position, (source, entry) in enumerate(_read_entries(path), 1):
         with reading(source):
+            if by_id and "file_name" not in entry:
+                category = by_id.get(entry["category_id"], f"id {entry['category_id']}")
+                entry |= {"file_name": f"image id {entry['image_id']}", "category": category}
             file, category = entry["file_name"].replace("\\", "/"), str(entry["category"])
             matches = places.get(file) or places.get(PurePosixPath(file).name, set())
             if len(matches) != 1:

@@ -37,5 +37,5 @@ def splat(
     """Weighted points as a float32 map of this shape, blurred to suit the size of `box`."""
     cell = max(np.hypot(box[2] - box[0], box[3] - box[1]) / 60, 1)
     bins = np.ceil(np.divide(shape, cell)).astype(int)
-    sums = np.histogram2d(*xy.T[::-1], bins, [(0, side) for side in shape], weights=weights)[0]
+    sums = np.histogramdd(xy[:, ::-1], bins, [(0, side) for side in shape], weights=weights)[0]
     return cv2.resize(cv2.GaussianBlur(sums.astype(np.float32), (0, 0), 2), shape[::-1])

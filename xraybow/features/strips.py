@@ -7,6 +7,7 @@ DAISY (Tola, Lepetit and Fua, 2010). Attenuations add along a ray, so an edge ke
 whatever lies over it.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,7 @@ class Axis(NamedTuple):
     finest: float
     reach: float
 
+    @cache  # noqa: B019 (there are only a few axes)
     def positions(self) -> np.ndarray:
         steps = self.cells * self.samples
         t, linear = np.linspace(-1, 1, steps + 1), self.finest * steps / 2

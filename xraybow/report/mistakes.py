@@ -49,7 +49,7 @@ def misses(
         np.minimum.at(lowest, hit, each.scores[each.correct])
         hits = np.bincount(hit, minlength=len(scans))
         lowest[hits < each.positives] = -np.inf
-        weakest += [(lowest[i], hits[i], i, label) for i in np.flatnonzero(each.positives)]
+        weakest += [(lowest[i], hits[i], i, label) for i in np.flatnonzero(each.positives).tolist()]
     mistakes = []
     for score, _, index, label in sorted(weakest)[:count]:
         scan = scans[index]

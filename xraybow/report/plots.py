@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from xraybow.evaluation import Ranking
 
@@ -35,7 +36,11 @@ def trade_off(methods: Mapping[str, tuple[float, float]]) -> bytes:
         axes.annotate(
             name, (latency, 100 * score), (6, 4), textcoords="offset points", parse_math=False
         )
-    axes.margins(0.2)
+    latencies = [latency for latency, _ in methods.values()]
+    axes.set(xlim=(min(latencies) / 2, max(latencies) * 3), ymargin=0.2)
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter("")
     axes.grid(alpha=0.3, which="both")
     return _png(figure)
 

@@ -16,6 +16,8 @@ from xraybow.parallel import parallel_map, progress
 from xraybow.ssvm import dual
 
 _FIRST_BATCH = 32
+_REVISITED = 0.4
+_FINER = 10  # the cache is solved to this fraction of the gap
 _CHUNKS = 16  # per batch, whatever the number of workers
 _PATIENCE = 3  # solutions that a constraint may sit out before it leaves the cache
 _MAX_PASSES = 1000
@@ -83,7 +85,8 @@ class NSlackSVM:
         with progress(title) as bar:
             for _ in range(_MAX_PASSES):
                 lower = float(self._alpha @ self._losses - self.w @ self.w / 2)
-                upper = float(self.w @ self.w / 2 + C * self._cut(examples).sum())
+                slacks, surprises = self._cut(examples)
+                upper = float(self.w @ self.w / 2 + C * slacks.sum())
                 self.primal_curve.append(upper)
                 self.dual_curve.append(lower)
                 gap = (upper - lower) / upper if upper > 0 else 0.0
@@ -92,7 +95,11 @@ class NSlackSVM:
                 if gap <= tolerance:
                     return self.w
                 # Solving the cache finely is wasted while most constraints are still missing.
-                self._solve(C, max(gap, tolerance) / 3)
+                self._solve(C, max(gap, tolerance) / _FINER)
+                # Most of the gap lies in a minority of the examples, which get a second turn.
+                worst = np.argsort(-surprises, kind="stable")[: int(len(examples) * _REVISITED) + 1]
+                self._cut(examples[np.sort(worst)])
+                self._solve(C, max(gap / 2, tolerance) / _FINER)
                 if after_pass is not None:
                     after_pass()
         raise RuntimeError(f"the duality gap is still {gap:.2%} after {_MAX_PASSES} passes")
@@ -112,13 +119,15 @@ class NSlackSVM:
         shuffled = np.random.default_rng(0).permutation(examples)
         size = _FIRST_BATCH
         while size < len(examples):
-            for _ in range(2):
-                self._cut(np.sort(shuffled[:size]))
-                self._solve(C, 0.3)
+            self._cut(np.sort(shuffled[:size]))
+            self._solve(C, 0.3)
             size *= 2
 
-    def _cut(self, examples: np.ndarray) -> np.ndarray:
-        """Cache each example's most violated constraint if it is new, and return the slacks."""
+    def _cut(self, examples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Cache each example's most violated constraint if it is new.
+
+        Returns the slacks, and how much of each the cache did not know.
+        """
         slacks = np.zeros(len(self._problem.truth))
         np.maximum.at(slacks, self._owners, self._losses - self._directions @ self.w)
         true_scores = self._true_features @ self.w
@@ -131,7 +140,8 @@ class NSlackSVM:
         outputs, values = map(np.concatenate, zip(*parallel_map(infer, chunks, self._n_jobs)))
         new = values > floors[examples] + 1e-9
         self._add(examples[new], outputs[new], np.zeros(new.sum()))
-        return np.maximum(values, floors[examples]) - true_scores[examples]
+        surprises = (values - floors[examples]).clip(0)
+        return slacks[examples] + surprises, surprises
 
     def _add(self, owners: np.ndarray, outputs: np.ndarray, alpha: np.ndarray) -> None:
         directions = self._true_features[owners] - self._problem.joint_feature(owners, outputs)

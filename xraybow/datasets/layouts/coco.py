@@ -17,7 +17,7 @@ from xraybow.errors import InputError, reading
 from xraybow.scan import Annotation
 
 NAME = "COCO"
-_FIRST_KEYS = re.compile(r'\s*\{\s*"(images|annotations|categories|info|licenses|type)"')
+_START = re.compile(r'\s*\{.*"(images|annotations|categories|licenses)"\s*:\s*\[', re.DOTALL)
 
 
 def recognises(tree: Tree) -> bool:
@@ -55,7 +55,7 @@ def read(tree: Tree, listing: Listing) -> None:
 def _indexes(tree: Tree) -> list[Path]:
     def starts_as_coco(path: Path) -> bool:
         with reading(path), path.open(encoding="utf-8-sig", errors="replace") as file:
-            return bool(_FIRST_KEYS.match(file.read(200)))
+            return bool(_START.match(file.read(8192)))
 
     return list(filter(starts_as_coco, tree.everywhere([".json"], depth=2)))
 
@@ -65,6 +65,7 @@ def _read_index(
 ) -> dict[Path, list[Annotation] | None]:
     labels = {str(each["id"]): str(each["name"]).strip() for each in content["categories"]}
     listing.classes = [*listing.classes, *labels.values()]
+    listing.class_ids |= {labels[str(each["id"])]: each["id"] for each in content["categories"]}
     objects: dict[str, list[Annotation]] = {str(each["id"]): [] for each in content["images"]}
     if len(objects) < len(content["images"]):
         raise InputError("several images have the same id")
@@ -83,5 +84,6 @@ def _read_index(
     for entry in content["images"]:
         with listing.record(f"{path}, image {entry['id']}"):
             image_path, own = tree.image(entry["file_name"], hints), objects[str(entry["id"])]
+            listing.image_ids[image_path] = entry["id"]
             images[image_path] = images.get(image_path, []) + own
     return images if "annotations" in content else dict.fromkeys(images)
