@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from xraybow.detection import SubwindowDetector
 from xraybow.encoding import BagOfWords, Words
 from xraybow.evaluation import rank_detections, summarise
 from xraybow.geometry import Geometry
+from xraybow.methods import make_detector
 from xraybow.parallel import parallel_map
 from xraybow.report.table import percent
 from xraybow.scan import Dataset, Detection, Scan
@@ -102,5 +104,24 @@ def two_views() -> None:
         row([name, 2, *cells(first.test, SubwindowDetector().fit(train).predict(test))])
 
 
+def hog() -> None:
+    """The paper's Figure 5, on handguns, scored on the true boxes of all views."""
+    data = simulate_dataset(300, 120, seed=61)
+    header(
+        "method", *(f"{n}, {by}" for n in ("single view", "4 views") for by in ("area", "distance"))
+    )
+    for method in ("hog", "ess"):
+        model = make_detector(method, classes=["handgun"]).fit(data.train)
+        by_scan = parallel_map(partial(model.detect, searches=["single", "exact"]), data.test)
+        found = ([d for scan in each for d in scan] for each in zip(*by_scan))
+        gun = CLASSES.index("handgun")
+        row(
+            [
+                method,
+                *(cells(data.test, each, by)[gun] for each in found for by in ("area", "distance")),
+            ]
+        )
+
+
 if __name__ == "__main__":
-    parts({"views": views, "features": features, "two-views": two_views})
+    parts({"views": views, "features": features, "two-views": two_views, "hog": hog})

@@ -5,7 +5,7 @@ the belt become weights across the belt, and the multi-view search picks those t
 solid. The views then agree on the stretch, and the solid scores their root mean square.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from xraybow.search import Points, best_linked_boxes
 
 _SAME_STRETCH, _SAME_PLACE = 0.55, 0.15  # least overlaps along and across the belt
 _SAME_OBJECT = 0.4
+_UNPROVEN_TRUST = 0.5
 _LEAST_LEADER = 0.02
 _LEAST_COMPLETION = 0.03
 _CELL = 4
@@ -42,11 +43,16 @@ class Tally(NamedTuple):
 
 
 def link(
-    views: Sequence[Tally], shapes: Sequence[tuple[int, int]], geometry: Geometry, step_mm: float
+    views: Sequence[Tally],
+    shapes: Sequence[tuple[int, int]],
+    geometry: Geometry,
+    step_mm: float,
+    unproven: Collection[int] = (),
 ) -> Iterator[Solid]:
-    """The objects of one class, from each view's own."""
+    """The objects of one class, from each view's own. The `unproven` views have less say."""
+    trust = np.array([_UNPROVEN_TRUST if v in unproven else 1 for v in range(len(views))])
     owners = np.repeat(np.arange(len(views)), [len(view.scores) for view in views])
-    scores = np.concatenate([view.scores for view in views])
+    scores = np.concatenate([view.scores for view in views]) * trust[owners]
     corners = np.vstack([_on_belt(view.boxes, geometry, v) for v, view in enumerate(views)])
     across, along, free = corners[:, ::2], corners[:, 1::2], np.ones(len(scores), bool)
     widths = geometry.to_belt([shape[::-1] for shape in shapes])[:, 0]
@@ -98,7 +104,7 @@ def link(
             z0, z1 = (float(z) * (geometry.mm_per_line or 1) for z in (start, stop))
             solid = (*solid[:2], z0, *solid[3:5], z1)
         support = scores[members] * agreement[members]
-        yield float(np.sqrt(support @ support / len(views))), placed, solid
+        yield float(np.sqrt(support @ support / (trust @ trust))), placed, solid
 
 
 def complete(

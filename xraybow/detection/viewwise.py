@@ -27,6 +27,10 @@ class ViewwiseDetector(Detector):
     false_alarm_rate : each class's alarm threshold flags this share of the held-out bags
         without it. By default 1%, or none of them if they are too few to tell.
     classes : by default, all that have boxes.
+
+    Attributes
+    ----------
+    unproven_ : the views that no training scan annotates.
     """
 
     def __init__(
@@ -53,6 +57,8 @@ class ViewwiseDetector(Detector):
         choose("search", self.search, dict.fromkeys(["exact", "single"]))
         self.classes_ = boxed_classes(scans, self.classes)
         self.intake_ = Intake.of(scans, self.n_jobs)
+        annotated = {v for s in scans for v, view in enumerate(s.views) if view.objects is not None}
+        self.unproven_ = sorted(set(range(self.intake_.views[1])) - annotated)
         seed = int(np.random.default_rng(self.random_state).integers(2**31))
         scans, held_out = hold_out(scans, self.classes_, self.false_alarm_rate, seed)
         self._learn(scans, seed, Path(checkpoints) if checkpoints else None)
@@ -91,7 +97,7 @@ class ViewwiseDetector(Detector):
                         for box, score in zip(tally.boxes.tolist(), tally.scores.tolist())
                     )
                 else:
-                    linked = link(views, shapes, scan.geometry, self.step_mm)
+                    linked = link(views, shapes, scan.geometry, self.step_mm, self.unproven_)
                     best = sorted(linked, key=lambda each: -each[0])[: self.max_detections]
                     detections += (Detection(scan.name, label, *each) for each in best)
         return found
