@@ -1,12 +1,12 @@
 """The one level of parallelism: independent items on threads, results in order."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
-from itertools import islice
+from operator import length_hint
 from typing import Any, TypeVar
 
 import cv2
@@ -19,7 +19,7 @@ from xraybow.errors import needing_extra, reading
 T = TypeVar("T")
 R = TypeVar("R")
 
-_ROUND = 32  # items for each worker
+_QUEUED = 8  # items for each worker
 _MOST_HELPERS = 3
 _CONNECT_SECONDS = 10
 _client: ContextVar[Any] = ContextVar("client", default=None)
@@ -94,28 +94,24 @@ def parallel_map(
 
     Work that is `remote` needs little but files, and goes to the `cluster` if there is one.
     """
-    if remote and _client.get():
-        return list(parallel_stream(function, items, n_jobs, title))
-    with progress(title, len(items)) as bar:
-        return _apply(function, items, n_jobs, bar)
+    return list(parallel_stream(function, items, n_jobs, title, remote))
 
 
 def parallel_stream(
-    function: Callable[[T], R], items: Iterable[T], n_jobs: int = -1, title: str | None = None
+    function: Callable[[T], R],
+    items: Iterable[T],
+    n_jobs: int = -1,
+    title: str | None = None,
+    remote: bool = False,
 ) -> Iterator[R]:
-    """A `remote` `parallel_map` in constant memory."""
-    remaining = iter(items)
-    with progress(title, len(items) if isinstance(items, Sized) else None) as bar:
-        if client := _client.get():
-            # A task, unlike scattered data, is run again when the worker that holds it dies.
-            shared = client.submit(lambda: function, pure=False)
-            submit = partial(client.submit, _called, shared, pure=False)
-            yield from _ahead(
-                submit, remaining, _ROUND * max(sum(client.nthreads().values()), 1), bar
-            )
-        else:
-            while chunk := list(islice(remaining, _ROUND * joblib.effective_n_jobs(n_jobs))):
-                yield from _apply(function, chunk, n_jobs, bar)
+    """`parallel_map` in constant memory."""
+    if remote and (client := _client.get()):
+        # A task, unlike scattered data, is run again when the worker that holds it dies.
+        shared = client.submit(lambda: function, pure=False)
+        submit = partial(client.submit, _called, shared, pure=False)
+        return _ahead(submit, items, _QUEUED * max(sum(client.nthreads().values()), 1), title)
+    threads = min(joblib.effective_n_jobs(n_jobs), length_hint(items, 2**31))
+    return _on_threads(function, items, threads if threads > 1 else 0, title)
 
 
 def prefetched(
@@ -123,36 +119,42 @@ def prefetched(
 ) -> Iterator[R]:
     """Results for a caller that keeps one core busy, made a little ahead on the other cores."""
     helpers = min(joblib.effective_n_jobs(n_jobs) - 1, _MOST_HELPERS)
-    with (
-        single_threaded_libraries(),
-        progress(title, len(items)) as bar,
-        ThreadPoolExecutor(max(helpers, 1)) as pool,
-    ):
-        yield from _ahead(lambda item: pool.submit(function, item), items, 3 * helpers, bar)
+    return _on_threads(function, items, helpers, title)
 
 
-def _ahead(submit: Callable[[T], Any], items: Iterable[T], count: int, bar: tqdm) -> Iterator[Any]:
+def _on_threads(
+    function: Callable[[T], R], items: Iterable[T], threads: int, title: str | None
+) -> Iterator[R]:
+    """With no threads, on the caller's. joblib's pool polls, which costs 10 ms a call."""
+    with single_threaded_libraries():
+        if not threads:
+            yield from map(function, _counted(items, title))
+            return
+        pool = ThreadPoolExecutor(threads)
+        try:
+            yield from _ahead(lambda x: pool.submit(function, x), items, _QUEUED * threads, title)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _ahead(
+    submit: Callable[[T], Any], items: Iterable[T], count: int, title: str | None
+) -> Iterator[Any]:
     """The results of the submitted items, in order, with `count` more always under way."""
     futures: deque[Any] = deque()
-    for item in items:
+    for item in _counted(items, title):
         futures.append(submit(item))
         if len(futures) > count:
             yield futures.popleft().result()
-            bar.update()
     yield from (future.result() for future in futures)
+
+
+def _counted(items: Iterable[T], title: str | None) -> Iterator[T]:
+    with progress(title, length_hint(items) or None) as bar:
+        for item in items:
+            yield item
+            bar.update()
 
 
 def _called(function: Callable[[T], R], item: T) -> R:
     return function(item)
-
-
-def _apply(function: Callable[[T], R], items: Sequence[T], n_jobs: int, bar: tqdm) -> list[R]:
-    results = []
-    with single_threaded_libraries():
-        # joblib's pool takes longer to start than one scan takes to search.
-        jobs = n_jobs if len(items) > 1 else 1
-        workers = joblib.Parallel(jobs, prefer="threads", return_as="generator")
-        for result in workers(joblib.delayed(function)(item) for item in items):
-            results.append(result)
-            bar.update()
-    return results

@@ -79,7 +79,9 @@ class Journal:
                     yield key, position, item
 
         work = partial(_screen_numbered, model, min_score)
-        for key, position, scan, result in parallel_stream(work, unfinished(), n_jobs, "screening"):
+        for key, position, scan, result in parallel_stream(
+            work, unfinished(), n_jobs, "screening", remote=True
+        ):
             yield scan, result
             found = [(d.label, d.score, [*d.boxes.items()], d.box_3d) for d in result.detections]
             text = json.dumps(result._replace(detections=found))  # type: ignore[arg-type]

@@ -87,7 +87,9 @@ def _load(
     truths = []
 
     def pyramids() -> Iterator[list[np.ndarray]]:
-        drawn = parallel_stream(partial(canvas, scales=scales), views, n_jobs, "reading")
+        drawn = parallel_stream(
+            partial(canvas, scales=scales), views, n_jobs, "reading", remote=True
+        )
         for view, (pyramid, placement) in zip(views, drawn):
             truths.append(Truth.of(view, classes, placement))
             yield pyramid
