@@ -194,6 +194,16 @@ def test_a_coco_set_keeps_its_ids_in_results(tmp_path):
     assert json.loads(path.read_text())[0].items() >= plain.items()
 
 
+def test_a_csv_without_boxes_labels_bags_but_half_a_box_is_refused(tmp_path):
+    files = {"labels.csv": "file,class,split\na.png,Gun,train\nb.png,,test", "images": "a b"}
+    data = xraybow.load_dataset(build(tmp_path, files))
+    assert [scan.holds("Gun") for scan in data] == [True, False]
+    with pytest.raises(InputError, match="line 2: a box needs four columns"):
+        xraybow.load_dataset(
+            build(tmp_path, files | {"labels.csv": "file,class,x0,y0,x1\na,G,1,1,9"})
+        )
+
+
 def test_gdxray_lists_both_xs_first_and_counts_from_one(tmp_path):
     truth = "   1.0000000e+00   2.1e+01   6.0e+01   1.1e+01   5.0e+01\n2 1 21 50 21 50 30 1 30\n"
     files = {"Baggages/B0046/ground_truth.txt": truth}

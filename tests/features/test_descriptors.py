@@ -10,7 +10,15 @@ from xraybow.features import DESCRIPTORS, Frames, Picture, describe, describe_ma
 from xraybow.features.descriptors import SPIN_RADIUS
 from xraybow.features.picture import level_sigma
 
-SIZES = {"sift": 128, "gloh": 272, "csift": 384, "cgloh": 816, "spin": 50, "espin": 100}
+SIZES = {
+    "strip": 1824,
+    "sift": 128,
+    "gloh": 272,
+    "csift": 384,
+    "cgloh": 816,
+    "spin": 50,
+    "espin": 100,
+}
 
 
 @pytest.fixture
@@ -133,7 +141,10 @@ def test_colour_and_energy_descriptors_concatenate_channels(bag):
 
 def test_frames_far_outside_or_degenerate_are_safe(texture):
     frames = Frames.circles([(-1e9, 5), (1e9, 1e9), (5, 5), (5, 5)], [2, 2, 0, 1e6])
-    assert all(np.isfinite(each).all() for each in describe_many(texture, frames, ["sift", "spin"]))
+    assert all(
+        np.isfinite(each).all()
+        for each in describe_many(texture, frames, ["sift", "spin", "strip"])
+    )
 
 
 def test_bad_input_is_named(texture):

@@ -1,6 +1,7 @@
 """The `xraybow` command. Each subcommand is a module with a `run(options)`, loaded when used."""
 
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -12,12 +13,17 @@ from xraybow.errors import InputError
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line, and return its exit code."""
     options = parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal lacks is no error
+        sys.stdout.reconfigure(errors="backslashreplace")
     os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")  # a broken image gets our one message
     try:
         from xraybow.parallel import cluster, progress_bars
 
         with progress_bars(), cluster(getattr(options, "scheduler", None)):
             return importlib.import_module(f"xraybow.cli.{options.command}").run(options) or 0
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except (InputError, OSError) as error:
         print(f"xraybow: error: {error}", file=sys.stderr)
         return 1

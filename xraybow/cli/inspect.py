@@ -13,7 +13,6 @@ from xraybow.cli import folders
 from xraybow.datasets import inspect_dataset
 from xraybow.datasets.images import encode_image
 from xraybow.report import table
-from xraybow.report.sheet import contact_sheet
 from xraybow.scan import Dataset, Scan
 
 _SHEET = "contact-sheet.jpg"
@@ -32,10 +31,13 @@ def run(options: Namespace) -> int:
         for problem in sorted(problems, key=lambda each: each.fatal):
             print(f"{'error' if problem.fatal else 'note'}: {problem.message}")
         errors = sum(problem.fatal for problem in problems)
-        print(f"{errors:,} errors, which stop training, and {len(problems) - errors:,} notes")
-    if (options.out or not options.json) and (sheet := contact_sheet(data)) is not None:
+        print(f"Errors, which stop training: {errors:,}. Notes: {len(problems) - errors:,}.")
+    annotated = any(view.objects for scan in data for view in scan.views)
+    if annotated and (options.out or not options.json):
+        from xraybow.report.sheet import contact_sheet
+
         folder = folders.output_folder(options, [_SHEET])
-        storage.write_bytes(folder / _SHEET, encode_image(sheet, ".jpg"))
+        storage.write_bytes(folder / _SHEET, encode_image(contact_sheet(data), ".jpg"))
         if not options.json:
             print(f"Examples of each class are in {folder / _SHEET}")
     return int(any(problem.fatal for problem in problems))

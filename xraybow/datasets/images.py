@@ -9,7 +9,6 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from xraybow import imaging
 from xraybow.errors import InputError, reading
 from xraybow.scan import Annotation, View
 
@@ -91,6 +90,8 @@ def _load(
     stored = bands if "colour" in paths else ("low", "high")
     images = {band: read_image(paths[band]) for band in stored}
     if "colour" in bands and "colour" not in images:
+        from xraybow import imaging  # it loads Numba, which reading a data set need not
+
         with reading(paths["low"]):
             images["colour"] = imaging.pseudo_colour(images["low"], images["high"], full_scale)
     return images

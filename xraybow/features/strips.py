@@ -83,7 +83,7 @@ class Strip(NamedTuple):
         _describe(
             *sheets,
             np.ascontiguousarray(images, np.int64),
-            np.ascontiguousarray(maps, np.float32),
+            np.ascontiguousarray(maps.clip(-1e9, 1e9), np.float32),  # no position may overflow
             np.ascontiguousarray(gains, np.float32),
             self.along.positions(),
             self.across.positions(),

@@ -15,8 +15,8 @@ _TILE, _COLUMNS, _MOST_ROWS = 200, 8, 100
 _SURROUNDINGS = 1.3
 
 
-def contact_sheet(data: Dataset) -> np.ndarray | None:
-    """RGB, or `None` if nothing is annotated."""
+def contact_sheet(data: Dataset) -> np.ndarray:
+    """RGB."""
     examples: dict[str, list[tuple[View, Annotation]]] = {}
     for view in (view for scan in data for view in scan.views):
         for item in view.objects or ():
@@ -28,7 +28,7 @@ def contact_sheet(data: Dataset) -> np.ndarray | None:
         for column, index in enumerate(chosen):
             with contextlib.suppress(InputError):  # the inspection reports it
                 sheet[row, :, column] = _tile(*members[index])
-    return sheet.reshape(-1, _COLUMNS * _TILE, 3) if rows else None
+    return sheet.reshape(-1, _COLUMNS * _TILE, 3)
 
 
 def _tile(view: View, item: Annotation) -> np.ndarray:

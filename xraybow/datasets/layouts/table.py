@@ -60,8 +60,8 @@ def _tables(tree: Tree) -> list[Path]:
 
 
 def _is_header(headings: list[str]) -> bool:
-    named = set(headings) & set(_FILE) and set(headings) & set(_CLASS)
-    return bool(named and _box_columns(headings)) and "score" not in headings
+    labelled = set(headings) & set(_CLASS) or _box_columns(headings)
+    return bool(set(headings) & set(_FILE) and labelled) and "score" not in headings
 
 
 def _box_columns(headings: Collection[str]) -> tuple[str, ...]:
@@ -74,6 +74,8 @@ def _cell(cells: dict[str, str], names: tuple[str, ...]) -> str:
 
 def _objects(cells: dict[str, str], source: str) -> list[Annotation]:
     label, columns = _cell(cells, _CLASS), _box_columns(cells)
+    if not columns and any(names[k] in cells for names in _CORNERS + _SIZES for k in (0, 1)):
+        raise InputError("a box needs four columns, such as x0, y0, x1, y1 or x, y, width, height")
     values = [cells[name] for name in columns]
     difficult = records.flag(cells.get("difficult"), "'difficult'")
     if not any(values):
