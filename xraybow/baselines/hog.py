@@ -31,8 +31,8 @@ _CELL, _BLOCKS, _DEPTH = 8, (6, 8), 36  # a window's rows and columns of overlap
 _WINDOW = (np.array(_BLOCKS[::-1]) + 1) * _CELL
 _OBJECT = 72  # the diagonal of an object in its window
 _TURNS = np.arange(8) * np.pi / 8  # the other half, and the mirror images, are in the templates
-_ROUNDS, _MINED_VIEWS, _MINED_PER_VIEW = 3, 120, 30
-_MOST_EXAMPLES, _PEAKS, _C = 2000, 12, 0.02
+_ROUNDS, _MINED_VIEWS, _MINED_PER_VIEW = 10, 30, 30
+_MOST_EXAMPLES, _PEAKS, _C = 2000, 12, 0.004
 _SAME = 0.25
 
 
