@@ -12,6 +12,11 @@ def sizes(boxes: ArrayLike) -> np.ndarray:
     return stop - start
 
 
+def diagonals(boxes: ArrayLike) -> np.ndarray:
+    """The diagonals of `(n, 4)` boxes."""
+    return np.hypot(*sizes(boxes).T)
+
+
 def centres(boxes: ArrayLike) -> np.ndarray:
     """The centres of `(..., 4)` or `(..., 6)` boxes."""
     start, stop = np.split(np.asarray(boxes, dtype=float), 2, axis=-1)

@@ -61,7 +61,7 @@ def choose_spacing(scans: Sequence[Scan]) -> int:
     views = [view for scan in scans for view in scan.views]
     shape = views[0].image().shape[:2]
     by_class = (np.vstack([view.boxes(label) for view in views]) for label in class_names(scans))
-    diagonals = [np.median(np.hypot(*boxes.sizes(each).T)) for each in by_class if len(each)]
+    diagonals = [np.median(boxes.diagonals(each)) for each in by_class if len(each)]
     spacing = min(diagonals) / _CELLS_PER_OBJECT if diagonals else max(shape) / _CELLS_PER_IMAGE
     return max(round(spacing), round(np.sqrt(np.prod(shape)) / _MOST_CELLS), 2)
 

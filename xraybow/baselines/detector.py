@@ -58,18 +58,14 @@ class NetworkDetector(ViewwiseDetector):
         n_jobs: int = -1,
         random_state: int | None = 0,
     ) -> None:
+        super().__init__(
+            search, step_mm, max_detections, false_alarm_rate, classes, n_jobs, random_state
+        )
         self.design = design
         self.module = module
         self.preset = preset
         self.epochs = epochs
         self.backbone = backbone
-        self.search = search
-        self.step_mm = step_mm
-        self.max_detections = max_detections
-        self.false_alarm_rate = false_alarm_rate
-        self.classes = classes
-        self.n_jobs = n_jobs
-        self.random_state = random_state
 
     def check_names(self) -> None:
         """Refuse an unknown design or module."""

@@ -18,8 +18,7 @@ from scipy.special import expit
 from sklearn.svm import LinearSVC
 
 from xraybow import boxes
-from xraybow.boxes import Box
-from xraybow.cascade.canvas import diagonals
+from xraybow.boxes import Box, diagonals
 from xraybow.detection.linking import Tally
 from xraybow.detection.viewwise import ViewwiseDetector
 from xraybow.features import Picture

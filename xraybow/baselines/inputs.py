@@ -8,6 +8,7 @@ import numpy as np
 
 from xraybow import boxes
 from xraybow.cascade.canvas import Placement
+from xraybow.cascade.truth import Truth
 from xraybow.errors import reading
 from xraybow.features import Picture
 from xraybow.features.drawing import as_rgb
@@ -43,7 +44,7 @@ class Framing(NamedTuple):
         extent = boxes.sizes(crop)
         zoom = self.side / (extent if self.square else extent.min()) if self.side else self.zoom
         size = np.rint(extent * zoom).clip(1, 4096).astype(int)
-        part = as_rgb(image)[crop[1] : crop[3], crop[0] : crop[2]]
+        part = as_rgb(picture)[crop[1] : crop[3], crop[0] : crop[2]]
         small = cv2.resize(part, size, interpolation=cv2.INTER_AREA)
         placement = Placement(np.array(crop[:2], float), size / extent, picture.shape)
         return small if self.square else padded(
@@ -53,9 +54,8 @@ class Framing(NamedTuple):
     def sample(self, view: View, classes: Sequence[str]) -> Sample:
         """`frame`, with the true boxes."""
         image, placement = self.frame(view)
-        found = [view.boxes(label) for label in classes]
-        labels = np.repeat(np.arange(len(classes)) + 1, list(map(len, found)))
-        return Sample(image, placement.to_canvas(np.vstack(found)) + 0.5, labels)
+        truth = Truth.of(view, classes, placement)
+        return Sample(image, truth.boxes + 0.5, truth.labels + 1)
 
     def distort(self, sample: Sample, random: np.random.Generator) -> Sample:
         """Flipped and zoomed, and without a side, also transposed and cut to a window."""

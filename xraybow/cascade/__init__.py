@@ -1,1 +1,1 @@
-"""The parts of `CascadeDetector`: points, stages of soft words, box votes, and linked views."""
+"""The parts of `CascadeDetector`: points, stages of soft words, and box votes."""

@@ -33,7 +33,7 @@ class Scales(NamedTuple):
         One level serves a fourfold range of sizes, or classes up to twice each other's size.
         """
         by_class = (np.vstack([view.boxes(label) for view in views]) for label in labels)
-        octaves = [np.log2(diagonals(each)) for each in by_class if len(each)]
+        octaves = [np.log2(boxes.diagonals(each)) for each in by_class if len(each)]
         least = min(np.percentile(each, 10) for each in octaves)
         most = max(np.percentile(each, 90) for each in octaves)
         medians = np.ptp([np.median(each) for each in octaves])
@@ -71,8 +71,3 @@ def canvas(view: View, scales: Scales) -> tuple[list[np.ndarray], Placement]:
     darkness = picture.resized(crop, (int(size[0]), int(size[1]))).darkness
     placement = Placement(np.array(crop[:2], float), size / extent, picture.shape)
     return halvings(darkness, scales.levels + 1), placement
-
-
-def diagonals(corners: np.ndarray) -> np.ndarray:
-    """Of `(n, 4)` boxes."""
-    return np.hypot(*boxes.sizes(corners).T)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from xraybow.cascade.canvas import OBJECT_SIZE, diagonals
+from xraybow.boxes import diagonals
+from xraybow.cascade.canvas import OBJECT_SIZE
 from xraybow.cascade.truth import Truth, offsets
 from xraybow.features import Frames
 from xraybow.features.picture import blur

@@ -84,7 +84,7 @@ def _rare_first(views: Sequence[View], seed: int) -> list[View]:
 def _load(
     views: Sequence[View], classes: Sequence[str], scales: Scales, n_jobs: int
 ) -> tuple[Sheets, list[Truth]]:
-    truths = []
+    truths: list[Truth] = []
 
     def pyramids() -> Iterator[list[np.ndarray]]:
         drawn = parallel_stream(
@@ -94,8 +94,7 @@ def _load(
             truths.append(Truth.of(view, classes, placement))
             yield pyramid
 
-    sheets = Sheets.of(pyramids(), MEMORY)
-    return sheets, truths[: len(sheets.table)]
+    return Sheets.of(pyramids(), MEMORY), truths
 
 
 def _first_candidates(

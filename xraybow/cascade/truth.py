@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from xraybow import boxes
-from xraybow.cascade.canvas import OBJECT_SIZE, Placement, diagonals
+from xraybow.boxes import diagonals
+from xraybow.cascade.canvas import OBJECT_SIZE, Placement
 from xraybow.features import Frames
 from xraybow.scan import View
 

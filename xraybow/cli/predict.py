@@ -38,7 +38,7 @@ def run(options: Namespace) -> int:
     with Journal(path) as journal:
         if not (latest and latest.name.startswith(path.name)):
             folders.set_aside(folder, _OUTPUTS)
-        faults = 0
+        faults, least = 0, dict(zip(model.classes_, thresholds))
         for scan, result in journal.run(
             model, chain([first], items), options.min_score, options.jobs
         ):
@@ -48,7 +48,6 @@ def run(options: Namespace) -> int:
             elif options.overlays and not result.fault:
                 from xraybow.report.overlays import write_overlay
 
-                least = dict(zip(model.classes_, thresholds))
                 shown = [d for d in result.detections if d.score > (least[d.label] or 0)]
                 write_overlay(folder / "overlays", scan, shown)
 

@@ -39,7 +39,9 @@ def _thumbnail(view: View) -> np.ndarray | str:
     except InputError as error:
         return str(error)
     small = cv2.resize(first, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).astype(np.float32)
-    return np.rint(np.nan_to_num(small).clip(0) * (255 / max(np.nanmax(small), 1e-6)))
+    return np.rint(np.nan_to_num(small).clip(0) * (255 / max(np.nanmax(small), 1e-6))).astype(
+        np.uint8
+    )
 
 
 def _grey(path: Path) -> np.ndarray:
