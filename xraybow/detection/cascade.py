@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from xraybow.boxes import Box
+from xraybow.cascade.points import salient_frames
 from xraybow.cascade.recipe import PRESETS, StageRecipe
 from xraybow.detection.linking import Tally, complete
 from xraybow.detection.viewwise import ViewwiseDetector
@@ -48,7 +49,10 @@ class CascadeDetector(ViewwiseDetector):
 
     def cost(self, view: View) -> tuple[int, float]:
         weights = [sum(array.size for array in stage.words) for stage in self.chain_.stages]
-        frames = [len(votes.frames) for votes in self.chain_.vote(view)[0]]
+        (_, *later), sheets, _ = self.chain_.vote(view)
+        # The first stage scores every point, though only its best votes are kept.
+        points = salient_frames(sheets, 0, self.chain_.floor)[0]
+        frames = [len(points), *(len(votes.frames) for votes in later)]
         return sum(weights), 2.0 * np.dot(weights, frames)
 
     def _learn(self, scans: Sequence[Scan], seed: int, folder: Path | None) -> None:
