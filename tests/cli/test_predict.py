@@ -105,6 +105,13 @@ def test_what_cannot_be_screened_is_never_clear(small_set, one_view, four_views,
     assert "has 3 of the model's 4 views" in rows(tmp_path / "out")[0]["reason"]
 
 
+def test_results_may_go_above_the_input_or_inside_it(small_set, one_view, tmp_path):
+    folder = copies(small_set, tmp_path / "in", "test-0000[01]_0.png")
+    for out in (tmp_path, folder / "out", folder / "out"):
+        assert run("predict", one_view, folder, "--out", out, "--overlays") == 0
+        assert len(rows(out)) == 2
+
+
 def test_a_killed_run_resumes_without_loss_or_repeats(small_set, one_view, tmp_path, monkeypatch):
     folder = copies(small_set, tmp_path / "in", "test-*_0.png", times=20)
     command = ["predict", one_view, folder, "--jobs", 1, "--out"]

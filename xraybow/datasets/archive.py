@@ -39,8 +39,10 @@ def scans_in(inputs: Sequence[Path], intake: Intake, skip: Path | None = None) -
         if (root / "dataset.json").is_file():
             yield from _listed(root, intake)
             continue
+        # Only results that lie within the input are passed over, never the input itself.
+        within = None if skip is None or root.resolve().is_relative_to(skip) else skip
         for folder, names in walk(root):
-            if skip is None or skip == root.resolve() or not folder.resolve().is_relative_to(skip):
+            if within is None or not folder.resolve().is_relative_to(within):
                 # A picture of a type that we cannot read must be reported, not passed over.
                 pictures = [n for n in names if is_image(n) or n.lower().endswith(_OTHER_PICTURES)]
                 yield from _grouped(folder, pictures, shown / folder.relative_to(root), intake)
