@@ -1,7 +1,7 @@
 """The one level of parallelism: independent items on threads, results in order."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
@@ -103,7 +103,7 @@ def parallel_stream(
     n_jobs: int = -1,
     title: str | None = None,
     remote: bool = False,
-) -> Iterator[R]:
+) -> Generator[R]:
     """`parallel_map` in constant memory."""
     if remote and (client := _client.get()):
         # A task, unlike scattered data, is run again when the worker that holds it dies.
@@ -124,7 +124,7 @@ def prefetched(
 
 def _on_threads(
     function: Callable[[T], R], items: Iterable[T], threads: int, title: str | None
-) -> Iterator[R]:
+) -> Generator[R]:
     """With no threads, on the caller's. joblib's pool polls, which costs 10 ms a call."""
     with single_threaded_libraries():
         if not threads:
@@ -139,7 +139,7 @@ def _on_threads(
 
 def _ahead(
     submit: Callable[[T], Any], items: Iterable[T], count: int, title: str | None
-) -> Iterator[Any]:
+) -> Generator[Any]:
     """The results of the submitted items, in order, with `count` more always under way."""
     futures: deque[Any] = deque()
     for item in _counted(items, title):

@@ -90,6 +90,18 @@ def test_training_resumes_and_the_model_saves(small_set, tmp_path, monkeypatch):
     assert heat.max() > 0 and 0 < attention.max() <= 1
 
 
+def test_a_light_model_with_group_norm_in_its_head_still_opens(small_set, tmp_path):
+    scans = xraybow.load_dataset(small_set).select_views([0]).train[:2]
+    model = NetworkDetector(epochs=1, backbone="none").fit(scans)
+    for branch in ("classification", "regression"):
+        for name in ("1.weight", "1.bias", "4.weight", "4.bias"):
+            model.weights_[f"head.{branch}_head.conv.{name}"] = np.full(96, 0.5, np.float32)
+    xraybow.save_model(model, tmp_path / "m.xbow")
+    head = xraybow.load_model(tmp_path / "m.xbow").network.head
+    norms = [each for each in head.modules() if isinstance(each, torch.nn.GroupNorm)]
+    assert [each.weight.mean().item() for each in norms] == [0.5] * 4
+
+
 def test_a_backbone_loads_from_a_folder(tmp_path):
     import timm
 

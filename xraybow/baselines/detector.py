@@ -1,7 +1,7 @@
 """The DOAM paper's networks behind the interface of the other detectors."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -78,7 +78,8 @@ class NetworkDetector(ViewwiseDetector):
         """The fitted `torch.nn.Module`."""
         with _LOCK:
             if vars(self).get("_network") is None:
-                built = self._build(networks.load_backbone(self.design, self.architecture_, False))
+                body = networks.load_backbone(self.design, self.architecture_, pretrained=False)
+                built = self._build(body, self.weights_)
                 built.load_state_dict({k: torch.tensor(v) for k, v in self.weights_.items()})
                 self._network = built.to(
                     training.device(), memory_format=torch.channels_last
@@ -146,8 +147,9 @@ class NetworkDetector(ViewwiseDetector):
             )
         return _in_image(heat, placement)
 
-    def _build(self, body: Any) -> Any:
-        return networks.build(self.design, self.module, body, len(self.classes_), self.anchors_)
+    def _build(self, body: Any, weights: Collection[str] = ()) -> Any:
+        classes = len(self.classes_)
+        return networks.build(self.design, self.module, body, classes, self.anchors_, weights)
 
     def _anchors(self, views: Sequence[View]) -> list[list[float]]:
         """Nine usual box sizes: three shapes in each third of the areas."""

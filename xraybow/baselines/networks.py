@@ -1,6 +1,6 @@
 """Assembling a detector from a backbone, a module and a head."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from xraybow.errors import InputError
 _MEAN, _SPREAD = (0.485, 0.456, 0.406, 0.0), (0.229, 0.224, 0.225, 0.5)  # ImageNet's, and edges
 _SSD_CHANNELS = (512, 1024, 512, 256, 256, 256)
 _LIGHT_WIDTH, _LIGHT_DEPTH = 96, 2
+_HEAD_NORM = "head.regression_head.conv.1.weight"  # models saved by 0.1 have it
 
 
 class Trunk(nn.Module):
@@ -78,9 +79,17 @@ def load_backbone(design: str, name: str, pretrained: bool) -> nn.Module:
 
 
 def build(
-    design: str, module: str | None, body: Any, classes: int, anchors: Sequence[Sequence[float]]
+    design: str,
+    module: str | None,
+    body: Any,
+    classes: int,
+    anchors: Sequence[Sequence[float]],
+    weights: Collection[str] = (),
 ) -> Any:
-    """A detector that is called like torchvision's. Labels count from 1."""
+    """A detector that is called like torchvision's. Labels count from 1.
+
+    `weights` names the tensors of a saved model that it must be able to load.
+    """
     if design == "yolov3":
         return YOLOv3(Trunk(body, body.feature_info.channels(), module), anchors, classes)
     if design == "ssd":
@@ -108,6 +117,11 @@ def build(
             score_thresh=0.05,
             nms_thresh=0.5,
         )
+        if light and _HEAD_NORM not in weights:
+            # Statistics over a training window need not hold for a whole bag.
+            for branch in network.head.children():
+                for index in range(1, len(branch.conv), 3):
+                    branch.conv[index] = nn.Identity()
         # At 0, half of the sides start behind a ReLU and never learn.
         nn.init.constant_(network.head.regression_head.bbox_reg.bias, 2)
     network.transform = _AsGiven()

@@ -23,7 +23,7 @@ class Preset(NamedTuple):
 
 PRESETS = {
     "paper": Preset(80, 24, 1e-4, 5e-4, modern=False, distort=False),
-    "cpu": Preset(30, 16, 6e-4, 0.05, modern=True, distort=True),
+    "cpu": Preset(30, 16, 1.5e-3, 0.05, modern=True, distort=True),
 }
 
 

@@ -4,8 +4,8 @@ import json
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache
+from contextlib import closing, contextmanager
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from xraybow import storage
 from xraybow.baselines.inputs import Framing, Sample, padded
 from xraybow.baselines.presets import Preset
 from xraybow.errors import InputError
-from xraybow.parallel import progress
+from xraybow.parallel import parallel_stream, progress
 from xraybow.scan import View
 
 CHECKPOINT_SECONDS = 120
@@ -89,15 +89,14 @@ def train(
 def _sampler(
     views: Sequence[View], classes: Sequence[str], framing: Framing
 ) -> Callable[[int], Sample]:
-    kept: dict[int, Sample] = {}
-
-    def sample(index: int) -> Sample:
-        found = kept.get(index) or framing.sample(views[index], classes)
-        if len(kept) * found.image.nbytes < _KEPT_BYTES:
-            kept[index] = found
-        return found
-
-    return sample
+    """The first views are decoded once and kept, as far as memory allows."""
+    sample = partial(framing.sample, classes=classes)
+    kept, room = list[Sample](), _KEPT_BYTES
+    with closing(parallel_stream(sample, views, torch.get_num_threads(), "reading")) as samples:
+        while room > 0 and len(kept) < len(views):
+            kept.append(next(samples))
+            room -= kept[-1].image.nbytes
+    return lambda index: kept[index] if index < len(kept) else sample(views[index])
 
 
 def _batch(samples: Sequence[Sample]) -> tuple[list[Tensor], list[dict[str, Tensor]]]:
