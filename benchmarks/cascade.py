@@ -16,7 +16,7 @@ from xraybow import boxes, load_dataset, load_model, save_model
 from xraybow.benchmark.measuring import decoded
 from xraybow.cascade.recipe import CLASSIFY, PROPOSE, VERIFY
 from xraybow.detection import CascadeDetector
-from xraybow.evaluation import rank_detections, summarise
+from xraybow.evaluation import rank_classes, summarise
 from xraybow.geometry import Geometry
 from xraybow.parallel import single_threaded_libraries
 from xraybow.report.table import percent
@@ -42,7 +42,7 @@ def trained(name: str, scans: Sequence[Scan], **settings: object) -> CascadeDete
 
 def scores(model: CascadeDetector, scans: Sequence[Scan]) -> list[str]:
     found, classes = model.predict(scans), opixray().classes
-    summary = summarise(scans, {c: rank_detections(scans, found, c) for c in classes})
+    summary = summarise(scans, rank_classes(scans, found, classes))
     return [
         percent(summary["map"], summary["intervals"]["map"]),
         *(100 * summary["ap"][c] for c in classes),

@@ -11,7 +11,7 @@ from benchmarks.classification_study import channels
 from benchmarks.common import header, parts, row
 from xraybow.detection import SubwindowDetector
 from xraybow.encoding import BagOfWords, Words
-from xraybow.evaluation import rank_detections, summarise
+from xraybow.evaluation import rank_classes, summarise
 from xraybow.geometry import Geometry
 from xraybow.methods import make_detector
 from xraybow.parallel import parallel_map
@@ -38,7 +38,7 @@ def detect(
 
 
 def cells(scans: Sequence[Scan], found: Sequence[Detection], criterion: str = "area") -> list[str]:
-    summary = summarise(scans, {c: rank_detections(scans, found, c, criterion) for c in CLASSES})
+    summary = summarise(scans, rank_classes(scans, found, CLASSES, criterion))
     return [percent(summary["ap"][c], summary["intervals"]["ap"][c]) for c in CLASSES]
 
 

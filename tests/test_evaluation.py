@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks.coco import coco_ap
+from xraybow import boxes
 from xraybow.evaluation import Ranking, bag_scores, compare, rank_bags, rank_detections, summarise
 from xraybow.scan import Annotation, Detection, Scan, View
 
@@ -27,6 +28,34 @@ def test_ap_equals_a_plain_loop(rng):
         expected = sum(precisions[k:].max() for k in np.flatnonzero(correct)) / 25
         guesses = [(-k, hit, 0) for k, hit in enumerate(correct)]
         assert Ranking.of(guesses[::-1], [25]).average_precision() == pytest.approx(expected)
+
+
+def test_matching_equals_a_plain_loop(rng):
+    def box():
+        x, y = rng.integers(0, 12, 2).tolist()
+        return x, y, x + 12, y + 12
+
+    for _ in range(20):
+        truths = [[gun(box(), difficult=rng.random() < 0.3) for _ in range(k)] for k in range(5)]
+        guesses = [found(str(rng.integers(5)), -k, box()) for k in range(40)]
+        expected, taken = [], set()
+        for each in guesses:
+            items = sorted(truths[int(each.scan)], key=lambda item: item.difficult)
+            fits = [boxes.overlap(each.boxes[0], item.box) for item in items] or [0]
+            best = (each.scan, np.argmax(fits))
+            if max(fits) < 0.5 or not items[best[1]].difficult:
+                expected.append(max(fits) >= 0.5 and best not in taken)
+                taken |= {best} if expected[-1] else set()
+        scans = [scan(str(k), tuple(items)) for k, items in enumerate(truths)]
+        assert rank_detections(scans, guesses[::-1], "gun").correct.tolist() == expected
+
+
+def test_weights_count_as_repeated_scans(rng):
+    guesses = [(rng.integers(9), rng.random() < 0.4, rng.integers(8)) for _ in range(40)]
+    weights = rng.integers(3, size=(8, 5))
+    for column, ap in zip(weights.T, Ranking.of(guesses, [9] * 8).weighted_aps(weights)):
+        repeated = [guess for guess in guesses for _ in range(column[guess[2]])]
+        assert ap == pytest.approx(Ranking.of(repeated, 9 * column).average_precision())
 
 
 def test_equal_scores_earn_nothing_from_their_order():

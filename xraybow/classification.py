@@ -9,9 +9,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from xraybow.alarm import DEFAULT_RATE, Alarm, fit_alarm
-from xraybow.encoding import BagOfWords
-from xraybow.errors import InputError, choose
-from xraybow.extraction import parse_feature
+from xraybow.encoding import fit_encoder
+from xraybow.errors import InputError, require_known
 from xraybow.folds import assign_folds
 from xraybow.intake import Intake
 from xraybow.kernels import KERNELS
@@ -69,26 +68,16 @@ class BagClassifier(BaseEstimator):
 
     def fit(self, scans: Sequence[Scan], y: object = None) -> Self:
         """Learn from annotated scans."""
-        choose("kernel", self.kernel, KERNELS)
-        choose("multi-view rule", self.multiview, MULTIVIEW)
+        require_known("kernel", self.kernel, KERNELS)
+        require_known("multi-view rule", self.multiview, MULTIVIEW)
         self.classes_ = class_names(scans, self.classes)
         if not self.classes_:
             raise InputError("no training scan holds any class")
         for label in self.classes_:
             if not any(scan.holds(label) is False for scan in scans):
                 raise InputError(f"every training scan holds {label!r}; some must be without it")
-        parse_feature(self.feature)
+        self.encoder_ = fit_encoder(self, scans)
         self.intake_ = Intake.of(scans, self.n_jobs)
-        own = self.classes_ if self.per_class else None
-        self.encoder_ = BagOfWords(
-            self.feature,
-            self.n_words,
-            own,
-            self.spacing,
-            self.n_jobs,
-            self.random_state,
-            self.cache,
-        ).fit(scans)
         return self.fit_counts(scans, self.count(scans))
 
     def count(self, scans: Sequence[Scan]) -> list[np.ndarray]:

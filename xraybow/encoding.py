@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from os import PathLike
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
@@ -178,3 +178,10 @@ class BagOfWords(TransformerMixin, BaseEstimator):
             if scarcest >= (wanted if start < _MOST_ROUNDS * _VIEWS_PER_ROUND else self.n_words):
                 break
         return [np.concatenate(kind) for kind in zip(*parts)]
+
+
+def fit_encoder(model: Any, scans: Sequence[Scan]) -> BagOfWords:
+    """The words of a classifier or detector that has `BagOfWords`' settings and `per_class`."""
+    settings = {name: getattr(model, name) for name in BagOfWords().get_params()}
+    settings["classes"] = model.classes_ if model.per_class else None
+    return BagOfWords(**settings).fit(scans)

@@ -1,6 +1,6 @@
 """The error for input that the caller can correct."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -13,9 +13,20 @@ class InputError(ValueError):
 
 def choose(kind: str, name: str, table: Mapping[str, T]) -> T:
     """Look `name` up in `table`, or say which names exist."""
-    if name not in table:
-        raise InputError(f"unknown {kind} {name!r}; choose from {', '.join(table)}")
+    require_known(kind, name, table)
     return table[name]
+
+
+def require_known(kind: str, name: str, names: Collection[str]) -> None:
+    """Refuse any other name, and say which exist."""
+    if name not in names:
+        raise InputError(f"unknown {kind} {name!r}; choose from {', '.join(names)}")
+
+
+def require_positive(name: str, value: float | None) -> None:
+    """Refuse a setting that is given and is not above 0."""
+    if value is not None and not value > 0:
+        raise InputError(f"{name} must be positive, not {value}")
 
 
 @contextmanager

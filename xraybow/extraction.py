@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xraybow import boxes
-from xraybow.errors import InputError, choose, reading
+from xraybow.errors import InputError, reading, require_known
 from xraybow.features import DESCRIPTORS, DETECTORS, Frames, Picture, describe_many, detect, orient
 from xraybow.scan import Scan, View, class_names
 
@@ -47,9 +47,9 @@ def parse_feature(spec: str) -> tuple[Source, ...]:
         with reading(f"feature {spec!r}"):
             channels = tuple(tuple(channel.split(":")) for channel in names.split("+"))
             source = Source(detector or "grid", float(zoom or 1), channels)
-            choose("detector", source.detector, DETECTORS)
+            require_known("detector", source.detector, DETECTORS)
             for name in source.descriptors:
-                choose("descriptor", name, DESCRIPTORS)
+                require_known("descriptor", name, DESCRIPTORS)
             if not 0 < source.zoom <= 100:
                 raise InputError("the number after @ must be above 0 and at most 100")
         sources.append(source)

@@ -33,9 +33,8 @@ def stratified_folds(
     scans: Sequence[Scan], count: int, seed: int | None, groups: np.ndarray | None = None
 ) -> np.ndarray:
     """The fold of each scan. Groups stay whole, and every fold gets its share of each class."""
-    group_of = np.unique(np.arange(len(scans)) if groups is None else groups, return_inverse=True)[
-        1
-    ]
+    names = np.arange(len(scans)) if groups is None else groups
+    group_of = np.unique(names, return_inverse=True)[1]
     labels: list[set[str]] = [set() for _ in range(group_of.max(initial=-1) + 1)]
     for group, scan in zip(group_of, scans):
         labels[group] |= {item.label for view in scan.views for item in view.objects or ()}

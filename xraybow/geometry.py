@@ -5,7 +5,7 @@ line is one slice, so position along the belt is linear in z and the same in eve
 to an offset. Position across the belt, here called the column, is a perspective projection.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -141,6 +141,19 @@ class Geometry:
         if self.belt_axis == "rows":
             return values
         return values[..., np.arange(values.shape[-1]) ^ 1]
+
+    def on_belt(self, boxes: ArrayLike, view: int) -> np.ndarray:
+        """`to_belt` for a view's boxes, with lines counted from z = 0 so that all views agree."""
+        return self.to_belt(boxes) - self.offset(view) * np.array([0, 1, 0, 1])
+
+    def in_image(self, boxes: ArrayLike, view: int) -> np.ndarray:
+        """The reverse of `on_belt`."""
+        return self.to_belt(boxes + self.offset(view) * np.array([0, 1, 0, 1]))
+
+    def solid(self, section: Iterable[float], lines: Iterable[float]) -> tuple[float, ...]:
+        """The 3D box of an `(x0, y0, x1, y1)` cross-section between two lines of `on_belt`."""
+        (x0, y0, x1, y1), (z0, z1) = section, (line * (self.mm_per_line or 1) for line in lines)
+        return tuple(map(float, (x0, y0, z0, x1, y1, z1)))
 
     def select_views(self, indices: Sequence[int]) -> "Geometry":
         """The scanner with only these views."""

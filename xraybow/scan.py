@@ -89,6 +89,11 @@ class Scan:
         """Whether some views are annotated and others are not."""
         return len({view.objects is None for view in self.views}) > 1
 
+    def stamps(self) -> list[tuple[int, int]]:
+        """The size and time of each of its files, which differ once one has changed."""
+        paths = (path for view in self.views for path in view.files.values() if path.exists())
+        return [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, paths)]
+
     def holds(self, label: str) -> bool | None:
         """Whether the bag holds this class; `None` if unannotated or only difficult."""
         items = [o for view in self.views for o in view.objects or () if o.label == label]
@@ -112,7 +117,8 @@ class Dataset:
     """Training and test scans. Iterating gives both, in that order.
 
     `notes` tell of what was assumed or mended while the set was read. `class_ids` are those
-    of a COCO file, if it comes from one.
+    of a COCO file, if it comes from one. Scans that share a number in `groups`, such as
+    duplicates, belong in one fold; it is empty unless the images were checked.
     """
 
     name: str
@@ -122,6 +128,7 @@ class Dataset:
     simulated: bool = False
     notes: tuple[str, ...] = field(default=(), repr=False)
     class_ids: Mapping[str, int | str] = field(default_factory=dict, repr=False)
+    groups: Mapping[str, int] = field(default_factory=dict, repr=False)
 
     def __iter__(self) -> Iterator[Scan]:
         return iter(self.train + self.test)

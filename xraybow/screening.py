@@ -109,5 +109,4 @@ def _screen_numbered(
 def _key(scan: Scan) -> str:
     """A file that has changed since it was screened is another scan."""
     paths = [path for view in scan.views for path in view.files.values()]
-    stamps = [(s.st_size, s.st_mtime_ns) for s in (p.stat() for p in paths if p.exists())]
-    return json.dumps([scan.name, [str(path) for path in paths[:1]], stamps])
+    return json.dumps([scan.name, [str(path) for path in paths[:1]], scan.stamps()])

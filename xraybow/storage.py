@@ -59,9 +59,10 @@ def write_json(path: Path, content: Any) -> None:
 def write_json_list(path: Path, entries: Iterable[Any]) -> None:
     """Write one entry to a line, in constant memory."""
     with writing_text(path) as file:
+        encode = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
         file.write("[")
         for number, entry in enumerate(entries):
-            file.write(f"{',' * bool(number)}\n{json.dumps(entry, ensure_ascii=False)}")
+            file.write(f"{',' * bool(number)}\n{encode(entry)}")
         file.write("\n]\n")
 
 

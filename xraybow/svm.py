@@ -14,7 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
 from xraybow.additive import AdditiveTrainer, Tables
-from xraybow.errors import InputError, choose
+from xraybow.errors import InputError, choose, require_positive
 from xraybow.folds import assign_folds
 from xraybow.kernels import KERNELS, rbf_kernel
 
@@ -86,8 +86,7 @@ class KernelSVM(ClassifierMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Learn from histograms and their labels. `groups` names the bag of each."""
         kernel = choose("kernel", self.kernel, KERNELS)
-        if self.C is not None and not self.C > 0:
-            raise InputError(f"C must be positive, not {self.C}")
+        require_positive("C", self.C)
         X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float32)
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
@@ -115,9 +114,8 @@ class KernelSVM(ClassifierMixin, BaseEstimator):
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The most likely class of each histogram."""
         scores = self.decision_function(X)
-        return self.classes_[
-            (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
-        ]
+        best = (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+        return self.classes_[best]
 
     def _rows(self, X: ArrayLike) -> sparse.csr_array:
         if self.kernel != "rbf":

@@ -88,6 +88,8 @@ def test_training_resumes_and_the_model_saves(small_set, tmp_path, monkeypatch):
     heat, attention = model.evidence(scans[0], found[0])[0], model.attention_map(view)
     assert heat.shape == attention.shape == view.image().shape[:2]
     assert heat.max() > 0 and 0 < attention.max() <= 1
+    grad_cam, centred = (maps[0] for maps in model.explanations(scans[0], found[0]).values())
+    assert np.array_equal(grad_cam, heat) and centred.min() < 0 < centred.max()
 
 
 def test_a_light_model_with_group_norm_in_its_head_still_opens(small_set, tmp_path):

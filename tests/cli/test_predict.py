@@ -9,10 +9,12 @@ import threading
 import time
 
 import cv2
+import numpy as np
 import pytest
 
 import xraybow
 from xraybow import cache, screening
+from xraybow.benchmark import measuring
 from xraybow.cli import main
 from xraybow.datasets.images import read_image
 from xraybow.encoding import BagOfWords
@@ -236,11 +238,17 @@ def test_benchmark_trains_loads_compares_and_resumes(small_set, one_view, tmp_pa
     assert methods["<b>"]["ap"] == {"bottle": 0, "handgun": 0, "laptop": 1}
     assert methods["saved"]["ap"] == own["ap"] and methods["cascade-fast"]["training_s"] > 0
     assert first["paired"]["difference"] == pytest.approx(1 / 3 - own["map"])
-    assert "<b>" not in (tmp_path / "out/report.html").read_text()
+    report = (tmp_path / "out/report.html").read_text()
+    assert "<b>" not in report and "saved: evidence; cascade-fast: evidence" in report
     assert "Training" in capsys.readouterr().out
     assert run(*command) == 0
     assert "Training" not in capsys.readouterr().out
     assert json.loads((tmp_path / "out/benchmark.json").read_text()) == first
+
+
+def test_a_methods_memory_leaves_out_the_callers():
+    held = np.ones(2**27)
+    assert measuring.isolated(measuring._peak_megabytes) < held.nbytes / 2e6
 
 
 def test_without_torch_a_network_gives_the_install_command(small_set, tmp_path):

@@ -17,8 +17,8 @@ from xraybow.cache import digest
 from xraybow.cascade.canvas import Placement, Scales
 from xraybow.detection.linking import Tally
 from xraybow.detection.viewwise import ViewwiseDetector
-from xraybow.errors import InputError, choose, needing_extra
-from xraybow.scan import Scan, View
+from xraybow.errors import InputError, choose, needing_extra, require_known
+from xraybow.scan import Detection, Scan, View
 
 with needing_extra("baselines", "a network"):
     import torch
@@ -69,9 +69,9 @@ class NetworkDetector(ViewwiseDetector):
 
     def check_names(self) -> None:
         """Refuse an unknown design or module."""
-        choose("network", self.design, DESIGNS)
+        require_known("network", self.design, DESIGNS)
         if self.module is not None:
-            choose("module", self.module, dict.fromkeys([*DOAM_FORMS, *RIVALS]))
+            require_known("module", self.module, [*DOAM_FORMS, *RIVALS])
 
     @property
     def network(self) -> Any:
@@ -92,6 +92,13 @@ class NetworkDetector(ViewwiseDetector):
             raise InputError("only a network with DOAM has an attention map")
         image, placement = self._framing.frame(view)
         return _in_image(inference.attention_map(self.network, image), placement)
+
+    def explanations(self, scan: Scan, detection: Detection) -> dict[str, dict[int, np.ndarray]]:
+        found = {"Grad-CAM": self.evidence(scan, detection)}
+        if self.module in DOAM_FORMS:
+            maps = {v: self.attention_map(scan.views[v]) for v in detection.boxes}
+            found["DOAM's attention, about its mean"] = {v: _centred(m) for v, m in maps.items()}
+        return found
 
     def cost(self, view: View) -> tuple[int, float]:
         operations = inference.operations(self.network, self._framing.frame(view)[0])
@@ -160,6 +167,11 @@ class NetworkDetector(ViewwiseDetector):
         sizes = np.repeat(sizes[np.argsort(sizes.prod(axis=1))], 9, axis=0)
         thirds = (part[np.argsort(part[:, 0] / part[:, 1])] for part in np.split(sizes, 3))
         return [np.median(ninth, axis=0).tolist() for part in thirds for ninth in np.split(part, 3)]
+
+
+def _centred(attention: np.ndarray) -> np.ndarray:
+    seen = attention > 0  # the network is not shown the empty belt
+    return seen * (attention - attention.sum() / max(seen.sum(), 1))
 
 
 def _in_image(heat: np.ndarray, placement: Placement) -> np.ndarray:

@@ -23,7 +23,9 @@ _TIMED_SCANS = 20
 
 def isolated(work: Callable[..., dict[str, Any]], *arguments: Any) -> dict[str, Any]:
     """Call `work` in a new process."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    # A spawned process would count this one's size towards its peak.
+    context = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
+    with ProcessPoolExecutor(1, context) as pool:
         try:
             return pool.submit(work, *arguments).result()
         except BrokenProcessPool as error:

@@ -9,7 +9,7 @@ from xraybow.boxes import diagonals
 from xraybow.cascade.canvas import OBJECT_SIZE
 from xraybow.cascade.truth import Truth, offsets
 from xraybow.features import Frames
-from xraybow.features.picture import blur
+from xraybow.features.pyramid import blur
 from xraybow.features.sheets import Sheets
 from xraybow.features.strips import LUMA
 from xraybow.jit import kernel

@@ -1,5 +1,6 @@
 """One stage: it describes frames, votes for a class and a box, and passes the best frames on."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -60,12 +61,11 @@ class Stage(NamedTuple):
 
 def run(stages: list[Stage], sheets: Sheets, image: int, frames: Frames) -> list[Votes]:
     """The votes that count, for every stage: of the first, only those that go on."""
-    cast: list[Votes] = []
-    for stage in stages:
-        votes = stage.vote(sheets, image, frames)
-        chosen = votes.take(stage.shortlist(votes))
-        cast.append(votes if cast else chosen)
-        frames = chosen.centred()
+    votes = stages[0].vote(sheets, image, frames)
+    cast = [votes.take(stages[0].shortlist(votes))]
+    for before, stage in pairwise(stages):
+        chosen = cast[0] if len(cast) == 1 else cast[-1].take(before.shortlist(cast[-1]))
+        cast.append(stage.vote(sheets, image, chosen.centred()))
     return cast
 
 

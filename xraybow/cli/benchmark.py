@@ -14,28 +14,16 @@ from xraybow.datasets import tables
 from xraybow.datasets.layouts import opixray
 from xraybow.datasets.results import read_detections
 from xraybow.detection import Detector
-from xraybow.errors import InputError, choose
-from xraybow.evaluation import compare, rank_detections, summarise
+from xraybow.errors import InputError, require_known
+from xraybow.evaluation import compare, rank_classes, summarise
 from xraybow.methods import NETWORKS, make_detector
-from xraybow.report import page, plots, table
+from xraybow.models import load_model
+from xraybow.report import comparison, page, plots, table
 from xraybow.report.page import Figure, Section
 from xraybow.scan import Dataset
 
 _USUAL = ("cascade", "cascade-fast", "ess")
 _RESULTS = ("benchmark.json", "benchmark.csv", "report.html")
-_COSTS = {
-    "parameters": ("parameters, M", 1e-6),
-    "size_mb": ("size, MB", 1),
-    "gflops": ("GFLOPs", 1),
-    "training_s": ("training, min", 1 / 60),
-    "training_mb": ("training memory, MB", 1),
-    "latency_ms": ("latency, ms", 1),
-    "testing_mb": ("testing memory, MB", 1),
-}
-_HOW = (
-    "AP is in per cent, with 95% bootstrap intervals over scans. Latency is the median from a "
-    "scan's decoded images to its boxes, on one thread. Memory is the peak of a whole process."
-)
 
 
 def run(options: Namespace) -> None:
@@ -48,12 +36,10 @@ def run(options: Namespace) -> None:
     if options.compare and len(options.compare) != 2:
         raise InputError("--compare takes two methods")
     for name in options.compare or ():
-        choose("method", name, dict.fromkeys(names))
+        require_known("method", name, names)
     folder = folders.output_folder(options, _RESULTS)
     data = runs.open_data(options, training=bool(untrained))
-    classes = [
-        choose("class", c, {c: c for c in data.classes}) for c in options.classes or data.classes
-    ]
+    classes = runs.scored_classes(options, data)
 
     found = {name: read_detections(path, data) for name, path in outside.items()}
     costs: dict[str, dict[str, Any]] = {name: {} for name in names}
@@ -62,13 +48,15 @@ def run(options: Namespace) -> None:
         own = folder / "methods" / re.sub(r"[^\w+-]", "_", name)
         costs[name] = _measure(name, method, data, own, options.jobs)
         found[name] = read_detections(own / "detections.json", data)
-    rankings = {n: {c: rank_detections(data.test, found[n], c) for c in classes} for n in names}
+        models.setdefault(name, own / "model.xbow")
+    rankings = {n: rank_classes(data.test, found[n], classes) for n in names}
     results = {name: summarise(data.test, rankings[name]) | costs[name] for name in names}
     pair = options.compare or sorted(names, key=lambda name: -(results[name]["map"] or 0))[:2]
     paired = None
     if len(pair) == 2 and results[pair[0]]["map"] is not None:
         paired = {"methods": pair, **compare(*(rankings[name] for name in pair))}
-    _write(folder, options, data, results, rankings, paired)
+    loaded = {name: load_model(path) for name, path in models.items()}
+    _write(folder, options, data, results, rankings, paired, loaded)
 
 
 def _named(arguments: list[str]) -> dict[str, Path]:
@@ -114,30 +102,13 @@ def _measure(
         print(f"Testing {name}", flush=True)
         costs |= measuring.isolated(measuring.test, path, data, folder / "detections.json", jobs)
         storage.write_json(record, costs)
-    return {key: costs[key] for key in _COSTS if costs.get(key) is not None}
+    return {key: costs[key] for key in comparison.COSTS if costs.get(key) is not None}
 
 
 def _fingerprint(data: Dataset) -> str:
     views = [view for scan in data for view in scan.views]
-    stamps = [
-        (s.st_size, s.st_mtime_ns) for view in views for s in map(Path.stat, view.files.values())
-    ]
+    stamps = [stamp for scan in data for stamp in scan.stamps()]
     return digest(len(data.train), [(view.file_name, view.objects) for view in views], stamps)
-
-
-def _row(name: str, result: dict[str, Any]) -> dict[str, str]:
-    row = {"method": name, "mAP": table.percent(result["map"], result["intervals"]["map"])}
-    row |= {c: table.percent(ap, result["intervals"]["ap"][c]) for c, ap in result["ap"].items()}
-    row |= {n: table.percent(s["map"], s["intervals"]["map"]) for n, s in result["subsets"].items()}
-    for key, (heading, unit) in _COSTS.items():
-        if key in result:
-            value = result[key] * unit
-            row[heading] = f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-    return row
-
-
-def _cells(rows: list[dict[str, str]], headings: list[str]) -> list[list[str]]:
-    return [headings, *([row.get(heading, "") for heading in headings] for row in rows)]
 
 
 def _write(
@@ -147,44 +118,25 @@ def _write(
     results: dict[str, Any],
     rankings: plots.Rankings,
     paired: dict[str, Any] | None,
+    models: dict[str, Detector],
 ) -> None:
-    rows, notes = [_row(*each) for each in results.items()], [_HOW]
+    rows, notes = [comparison.row(*each) for each in results.items()], [comparison.HOW]
     if tuple(data.classes) == opixray.CLASSES and not options.classes:
-        rows, notes = rows + published.rows(), [_HOW, published.CAVEAT]
-    headings = list(dict.fromkeys(heading for row in rows for heading in row))
-    # Side by side, the accuracy and the costs are wider than a screen.
-    of_costs = [heading for heading, _ in _COSTS.values()]
-    accuracy = _cells(rows, [heading for heading in headings if heading not in of_costs])
-    costs = _cells([row for row in rows if row.keys() & of_costs], ["method", *of_costs])
-    if paired:
-        (first, second), (low, high) = paired["methods"], paired["interval"]
-        notes.append(
-            f"{first} minus {second}: {100 * paired['difference']:+.1f} mAP (95% paired bootstrap "
-            f"interval {100 * low:+.1f} to {100 * high:+.1f})."
-        )
+        rows, notes = rows + published.rows(), [*notes, published.CAVEAT]
+    notes += [comparison.difference(paired)] if paired else []
+    accuracy, costs = comparison.tables(rows)
     folders.set_aside(folder, _RESULTS)
     content = {"data": data.name, "simulated": data.simulated, "methods": results, "paired": paired}
     storage.write_json(folder / "benchmark.json", content)
-    tables.write(folder / "benchmark.csv", _cells(rows, headings))
-    timed = {
-        n: (r["latency_ms"], r["map"])
-        for n, r in results.items()
-        if "latency_ms" in r and r["map"] is not None
-    }
+    tables.write(folder / "benchmark.csv", comparison.whole(rows))
     sections = [
         Section("Accuracy", notes, accuracy),
         Section("Costs", table=costs),
-        Section(
-            "Accuracy against latency",
-            figures=[Figure("", [plots.trade_off(timed)])] if timed else (),
-        ),
+        comparison.trade_off(results),
         Section("Precision and recall", figures=[Figure("", [plots.precision_recall(rankings)])]),
+        comparison.evidence(models, data.test, options.overlays),
     ]
     title, settings = f"xraybow benchmark on {runs.title(data)}", runs.given(**vars(options))
     storage.write_text(folder / "report.html", page.render(title, sections, settings))
-    print(
-        f"\n{table.text(accuracy)}\n\n{table.text(costs)}\n",
-        *notes,
-        f"Open {folder / 'report.html'}",
-        sep="\n",
-    )
+    print("", table.text(accuracy), "", table.text(costs), "", *notes, sep="\n")
+    print(f"Open {folder / 'report.html'}")

@@ -51,7 +51,8 @@ def run(options: Namespace) -> None:
 
     def explain(scan: Scan, detection: Detection) -> Any:
         fitted = tested_by[scan.name]
-        return (fitted if detection.label in fitted.classes_ else model).evidence(scan, detection)
+        knowing = fitted if detection.label in fitted.classes_ else model
+        return knowing.explanations(scan, detection)
 
     extra = {"training": training}
     reporting.report_detections(folder, options, data, model.classes_, found, extra, explain)

@@ -9,7 +9,7 @@ import numpy as np
 
 from xraybow import __version__, storage
 from xraybow.cli import runs
-from xraybow.evaluation import Ranking, bag_scores, rank_bags, rank_detections, summarise
+from xraybow.evaluation import Ranking, bag_scores, rank_bags, rank_classes, summarise
 from xraybow.parallel import parallel_map
 from xraybow.report import mistakes, overlays, page, plots, table
 from xraybow.report.page import Figure, Section
@@ -18,9 +18,8 @@ from xraybow.scan import Dataset, Detection, Scan
 REPORT = ("metrics.json", "report.html", "precision-recall.png", "alarm-rates.png", "overlays")
 TRAINED = ("model.xbow", "detections.json", "scores.csv")
 _LEGEND = "True boxes are thin and green, and detections thick and red."
-_EVIDENCE = "In the close-ups, red speaks for the class and blue against it."
 
-Explain = Callable[[Scan, Detection], Mapping[int, np.ndarray]]
+Explain = Callable[[Scan, Detection], Mapping[str, Mapping[int, np.ndarray]]]
 
 
 def report_detections(
@@ -35,17 +34,15 @@ def report_detections(
     """Score each method's detections on the same true boxes. The last method is the run's own."""
     scans, own = data.test, list(found.values())[-1]
 
-    def ranked(detections: Sequence[Detection], criterion: str) -> dict[str, Any]:
-        return {c: rank_detections(scans, detections, c, criterion) for c in classes}
-
     criteria = ["distance"] + ["3d"] * any(each.box_3d for each in own)
-    others = {"criteria": {name: summarise(scans, ranked(own, name)) for name in criteria}}
-    rankings = {method: ranked(each, "area") for method, each in found.items()}
+    others = {by: summarise(scans, rank_classes(scans, own, classes, by)) for by in criteria}
+    rankings = {method: rank_classes(scans, each, classes) for method, each in found.items()}
     by_bag = {
         method: {c: rank_bags(scans, bag_scores(scans, each, c), c) for c in classes}
         for method, each in found.items()
     }
-    report(folder, options, data, rankings, by_bag, own, {**others, **(extra or {})}, explain)
+    extra = {"criteria": others, **(extra or {})}
+    report(folder, options, data, rankings, by_bag, own, extra, explain)
 
 
 def report(
@@ -101,13 +98,15 @@ def _mistakes(
         scan, caption, subject, shown = mistake
         pictures = [overlays.overlay(scan, shown)]
         if explain and subject:
-            pictures.append(overlays.evidence_overlay(scan, subject, explain(scan, subject)))
+            kinds = explain(scan, subject)
+            pictures += (overlays.evidence_overlay(scan, subject, maps) for maps in kinds.values())
+            caption += f". Close-ups: {'; '.join(kinds)}"
         return Figure(caption, pictures)
 
     sections = []
     for title, choose in (("misses", mistakes.misses), ("false alarms", mistakes.false_alarms)):
         if worst := choose(scans, rankings, detections, options.overlays):
-            legend = f"{_LEGEND} {_EVIDENCE * bool(explain)}"
+            legend = f"{_LEGEND} {overlays.EVIDENCE_LEGEND * bool(explain)}"
             figures = parallel_map(draw, worst, options.jobs)
             sections.append(Section(f"The worst {title}", [legend], figures=figures))
     return sections

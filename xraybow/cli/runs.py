@@ -2,14 +2,15 @@
 
 import os
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from xraybow.datasets import load_dataset
-from xraybow.datasets.duplicates import survey
-from xraybow.errors import InputError
+from xraybow.errors import InputError, require_known
 from xraybow.folds import stratified_folds
 from xraybow.scan import Dataset, Scan
 
@@ -47,19 +48,19 @@ def cache_folder(options: Namespace) -> Path | None:
 def open_data(options: Namespace, training: bool = True) -> Dataset:
     """The data set of `--data`, with the views of `--views`. With `--folds`, every scan is in
     both splits."""
+    pooled = bool(getattr(options, "folds", None))
     if options.data is None:
         from xraybow.simulation import simulate_dataset
 
         data = simulate_dataset(seed=options.seed)
     else:
-        data = load_dataset(options.data, options.seed, check_images=training, n_jobs=options.jobs)
+        data = load_dataset(options.data, options.seed, training, options.jobs, split=not pooled)
     data = data.select_views(range(options.views)) if options.views else data
     views = max(len(scan.views) for scan in data)
     sizes = f"{len(data.train):,} training and {len(data.test):,} test scans"
-    if getattr(options, "folds", None):
+    if pooled:
         sizes = f"{len(data):,} scans in {options.folds} folds"
-        notes = tuple(note for note in data.notes if "split" not in note)
-        data = replace(data, train=tuple(data), test=tuple(data), notes=notes)
+        data = replace(data, train=tuple(data), test=tuple(data))
     if not data.test or (training and not data.train):
         raise InputError(
             f"{options.data}: there are no {'training' if data.test else 'test'} scans"
@@ -72,12 +73,19 @@ def open_data(options: Namespace, training: bool = True) -> Dataset:
     return data
 
 
+def scored_classes(options: Namespace, data: Dataset) -> Sequence[str]:
+    """Those of `--classes`, or all."""
+    for label in options.classes or ():
+        require_known("class", label, data.classes)
+    return options.classes or data.classes
+
+
 def folds(options: Namespace, data: Dataset) -> Iterator[tuple[list[Scan], list[Scan]]]:
     """The training and test scans of each of `--folds`. Duplicates share a fold."""
-    copies = survey(data.test, options.jobs)[0]
-    if len(set(copies)) < options.folds:
-        raise InputError(f"{len(set(copies))} distinct scans cannot make {options.folds} folds")
-    numbers = stratified_folds(data.test, options.folds, options.seed, copies)
+    groups = np.array([data.groups.get(scan.name, n) for n, scan in enumerate(data.test)])
+    if len(set(groups)) < options.folds:
+        raise InputError(f"{len(set(groups))} distinct scans cannot make {options.folds} folds")
+    numbers = stratified_folds(data.test, options.folds, options.seed, groups)
     for fold in range(options.folds):
         print(f"Fold {fold + 1} of {options.folds}", flush=True)
         yield (

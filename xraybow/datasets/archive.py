@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -64,38 +65,51 @@ def _listed(root: Path, intake: Intake) -> Iterator[Item]:
             yield from (Item(replace(each, name=each.views[0].file_name)) for each in singles)
 
 
-def _grouped(folder: Path, names: list[str], shown: Path, intake: Intake) -> Iterator[Item]:
-    several = intake.views[1] > 1
-    # A lone `x_low.png` is an ordinary image unless the model has seen raw energies.
-    present = {name.lower() for name in names if _BAND.fullmatch(name.rpartition(".")[0])}
+class _File(NamedTuple):
+    """What a file's name says. Files sort by bag, then view, then band."""
 
-    def parts(name: str) -> tuple[str, str, str]:
-        stem, band = name.rpartition(".")[0] or name, "colour"
+    bag: str
+    view: str
+    band: str
+    name: str
+
+
+def _parsed(names: list[str], intake: Intake) -> Iterator[_File]:
+    # A lone `x_low.png` is an ordinary image unless the model has seen raw energies.
+    present = {name.lower() for name in names}
+    for name in names:
+        stem, view, band = name.rpartition(".")[0] or name, "", "colour"
         if (pair := _BAND.fullmatch(stem)) and (intake.raw or _partner(name) in present):
             stem, band = pair[1], pair[2].lower()
-        if several and (view := _VIEW.fullmatch(stem)):
-            return view[1], view[2].lower().zfill(9), band
-        return stem, "", band
+        if intake.views[1] > 1 and (numbered := _VIEW.fullmatch(stem)):
+            stem, view = numbered[1], numbered[2].lower().zfill(9)
+        yield _File(stem, view, band, name)
 
-    names.sort(key=parts)
-    for stem, members in groupby(names, lambda name: parts(name)[0]):
+
+def _grouped(folder: Path, names: list[str], shown: Path, intake: Intake) -> Iterator[Item]:
+    for _, members in groupby(sorted(_parsed(names, intake)), attrgetter("bag")):
         files = list(members)
-        # Files that differ only in their type are different scans.
-        distinct = len({parts(name) for name in files}) == len(files)
-        for group in [files] if distinct or several else [[name] for name in files]:
-            views = []
-            for _, of_view in groupby(group, lambda name: parts(name)[1]):
-                bands = {parts(name)[2]: name for name in of_view}
-                paths = {band: folder / name for band, name in bands.items()}
-                first = (shown / next(iter(bands.values()))).as_posix()
-                views.append(file_view(first, paths, None, intake.full_scale))
-            name = (shown / stem).as_posix() if several else views[0].file_name
-            fault = None
-            if any("colour" not in view.files and len(view.files) < 2 for view in views):
-                fault = f"{name}: needs both a low and a high energy image"
-            elif several and not distinct:
-                fault = f"{name}: has two images of one view"
-            yield Item(Scan(name, tuple(views), intake.geometry), fault)
+        if intake.views[1] > 1 or _distinct(files):
+            yield _item(files, folder, shown, intake)
+        else:  # files that differ only in their type are different scans
+            yield from (_item([file], folder, shown, intake) for file in files)
+
+
+def _distinct(files: list[_File]) -> bool:
+    return len({(file.view, file.band) for file in files}) == len(files)
+
+
+def _item(files: list[_File], folder: Path, shown: Path, intake: Intake) -> Item:
+    views = []
+    for _, of_view in groupby(files, attrgetter("view")):
+        paths = {file.band: folder / file.name for file in of_view}
+        first = shown / next(iter(paths.values())).name
+        views.append(file_view(first.as_posix(), paths, None, intake.full_scale))
+    name = (shown / files[0].bag).as_posix() if intake.views[1] > 1 else views[0].file_name
+    scan = Scan(name, tuple(views), intake.geometry)
+    if any("colour" not in view.files and len(view.files) < 2 for view in views):
+        return Item(scan, f"{name}: needs both a low and a high energy image")
+    return Item(scan, None if _distinct(files) else f"{name}: has two images of one view")
 
 
 def _partner(name: str) -> str:

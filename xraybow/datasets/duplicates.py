@@ -27,21 +27,24 @@ def survey(scans: Sequence[Scan], n_jobs: int = -1) -> tuple[np.ndarray, list[st
     results = parallel_map(_thumbnail, views, n_jobs, "checking images")
     readable = [i for i, each in enumerate(results) if isinstance(each, np.ndarray)]
     thumbnails = np.array([results[i] for i in readable], np.uint8).reshape(-1, _SIDE**2)
-    pairs = owners[readable][_alike(thumbnails)]
-    links = coo_array((np.ones(len(pairs)), pairs.T), shape=(len(scans),) * 2)
     faults = [each for each in results if isinstance(each, str)]
-    return connected_components(links, directed=False)[1], faults
+    return linked_groups(owners[readable][_alike(thumbnails)], len(scans)), faults
+
+
+def linked_groups(pairs: np.ndarray, count: int) -> np.ndarray:
+    """A number for each of `count` items, shared by those that `(n, 2)` pairs link."""
+    links = coo_array((np.ones(len(pairs)), pairs.T), shape=(count, count))
+    return connected_components(links, directed=False)[1]
 
 
 def _thumbnail(view: View) -> np.ndarray | str:
     try:
-        first, *_ = map(_grey, view.files.values()) if view.files else [view.image()[..., 0]]
+        first, *_ = map(_grey, view.files.values())
     except InputError as error:
         return str(error)
     small = cv2.resize(first, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).astype(np.float32)
-    return np.rint(np.nan_to_num(small).clip(0) * (255 / max(np.nanmax(small), 1e-6))).astype(
-        np.uint8
-    )
+    gain = 255 / max(np.nanmax(small), 1e-6)
+    return np.rint(np.nan_to_num(small).clip(0) * gain).astype(np.uint8)
 
 
 def _grey(path: Path) -> np.ndarray:

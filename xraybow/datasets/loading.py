@@ -1,7 +1,6 @@
 """From a folder to a data set: recognise the layout, read it, check it and split it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xraybow.datasets import mending, multiview
-from xraybow.datasets.duplicates import survey
+from xraybow.datasets.duplicates import linked_groups, survey
 from xraybow.datasets.layouts import LAYOUTS
 from xraybow.datasets.records import Entry, Listing, Problem
 from xraybow.datasets.tree import Tree
@@ -30,7 +29,11 @@ class Inspection(NamedTuple):
 
 
 def load_dataset(
-    path: str | PathLike[str], seed: int = 0, check_images: bool = False, n_jobs: int = -1
+    path: str | PathLike[str],
+    seed: int = 0,
+    check_images: bool = False,
+    n_jobs: int = -1,
+    split: bool = True,
 ) -> Dataset:
     """Read a data set in any known layout. Images are read when they are used.
 
@@ -41,8 +44,9 @@ def load_dataset(
     ----------
     seed : draws the test split, if the data has none.
     check_images : also decode every image, to find broken ones and duplicates.
+    split : without it, all scans are training scans, for cross-validation.
     """
-    dataset, _, problems = inspect_dataset(path, seed, check_images, n_jobs)
+    dataset, _, problems = inspect_dataset(path, seed, check_images, n_jobs, split)
     fatal = [problem.message for problem in problems if problem.fatal]
     if len(fatal) > _PROBLEMS_SHOWN:
         more = f"and {len(fatal) - _PROBLEMS_SHOWN:,} more; `xraybow inspect` lists them all"
@@ -53,29 +57,36 @@ def load_dataset(
 
 
 def inspect_dataset(
-    path: str | PathLike[str], seed: int = 0, check_images: bool = True, n_jobs: int = -1
+    path: str | PathLike[str],
+    seed: int = 0,
+    check_images: bool = True,
+    n_jobs: int = -1,
+    split: bool = True,
 ) -> Inspection:
     """Like `load_dataset`, but returns the problems instead of raising."""
     listing, layout = _read(Path(path))
-    scans = [entry.scan for entry in listing.entries]
-    splits = _given_splits(listing)
+    scans, groups = [entry.scan for entry in listing.entries], {}
+    splits = _given_splits(listing) if split else ["train"] * len(scans)
     if check_images or splits is None:
         copies, faults = survey(scans, n_jobs)
         listing.problems += [Problem(fault, True) for fault in faults]
+        numbers = _groups(listing.entries, copies)
+        groups = {scan.name: number for scan, number in zip(scans, numbers.tolist())}
         if splits is None:
-            groups = _groups(listing.entries, copies)
-            splits = np.where(stratified_folds(scans, _TEST_FOLDS, seed, groups), "train", "test")
+            splits = np.where(stratified_folds(scans, _TEST_FOLDS, seed, numbers), "train", "test")
             listing.note(
                 f"{path}: has no test split, so a fifth of the scans were drawn for one, with "
                 f"seed {seed}; a bag's views and duplicate images stay together"
             )
         _note_leaks(listing, splits, copies)
     train, test = (tuple(s for s, at in zip(scans, splits) if at == n) for n in ("train", "test"))
-    name = listing.name or listing.root.resolve().name
+    name, classes = listing.name or listing.root.resolve().name, tuple(listing.classes)
     problems = list(dict.fromkeys(listing.problems))
-    dataset = Dataset(name, tuple(listing.classes), train, test, listing.simulated)
     notes = tuple(problem.message for problem in problems if not problem.fatal)
-    return Inspection(replace(dataset, notes=notes, class_ids=listing.class_ids), layout, problems)
+    dataset = Dataset(
+        name, classes, train, test, listing.simulated, notes, listing.class_ids, groups
+    )
+    return Inspection(dataset, layout, problems)
 
 
 def _read(path: Path) -> tuple[Listing, str]:
@@ -117,11 +128,10 @@ def _given_splits(listing: Listing) -> Sequence[str] | np.ndarray | None:
 
 
 def _groups(entries: Sequence[Entry], copies: np.ndarray) -> np.ndarray:
-    groups = copies.copy()
-    for name in {entry.group for entry in entries} - {None}:
-        members = groups[[entry.group == name for entry in entries]]
-        groups[np.isin(groups, members)] = members.min()
-    return groups
+    """A number for each scan, which it shares with its duplicates and its reader's group."""
+    firsts: dict[str, int] = {}
+    named = [(n, firsts.setdefault(e.group, n)) for n, e in enumerate(entries) if e.group]
+    return linked_groups(copies[np.array(named, int).reshape(-1, 2)], len(copies))[copies]
 
 
 def _note_leaks(listing: Listing, splits: Sequence[str] | np.ndarray, copies: np.ndarray) -> None:

@@ -43,6 +43,10 @@ class Detector(BaseEstimator):
         """For each view with a box, a map of the image: above 0 where it speaks for the class."""
         raise NotImplementedError
 
+    def explanations(self, scan: Scan, detection: Detection) -> dict[str, dict[int, np.ndarray]]:
+        """`evidence`, and any other maps like it, by name."""
+        return {"evidence": self.evidence(scan, detection)}
+
     def cost(self, view: View) -> tuple[int, float | None]:
         """Its parameters, and the operations of its matrix products on this view, if they rule."""
         raise NotImplementedError

@@ -9,9 +9,10 @@ import numpy as np
 from xraybow.boxes import Box
 from xraybow.cascade.points import salient_frames
 from xraybow.cascade.recipe import PRESETS, StageRecipe
-from xraybow.detection.linking import Tally, complete
+from xraybow.detection.completing import complete
+from xraybow.detection.linking import Tally
 from xraybow.detection.viewwise import ViewwiseDetector
-from xraybow.errors import InputError, choose
+from xraybow.errors import choose, require_positive
 from xraybow.parallel import parallel_map
 from xraybow.scan import Scan, View
 
@@ -58,8 +59,7 @@ class CascadeDetector(ViewwiseDetector):
     def _learn(self, scans: Sequence[Scan], seed: int, folder: Path | None) -> None:
         from xraybow.cascade.training import train_chain
 
-        if not self.effort > 0:
-            raise InputError(f"effort must be positive, not {self.effort}")
+        require_positive("effort", self.effort)
         named = self.preset
         recipes = choose("preset", named, PRESETS) if isinstance(named, str) else named
 

@@ -31,9 +31,7 @@ def impute(scan: Scan, words: Sequence[Words], locator: Locator) -> Scan:
         (across, along), side = geometry.to_belt(xy).T, geometry.to_belt(shape[::-1])[0]
         limits, objects = SizeLimits(width=(min(narrowest, side), np.inf)), []
         for item in known:
-            top, bottom = (
-                geometry.to_belt(item.box)[1::2] + geometry.offset(v) - geometry.offset(source)
-            )
+            top, bottom = geometry.on_belt(item.box, source)[1::2] + geometry.offset(v)
             strip = (along >= top) & (along < bottom)
             flat = np.column_stack([across[strip], 0 * across[strip]])
             found = best_box(flat, weights[strip], (1, side), limits=limits, cell=locator.cell)

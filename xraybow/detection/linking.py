@@ -5,7 +5,7 @@ the belt become weights across the belt, and the multi-view search picks those t
 solid. The views then agree on the stretch, and the solid scores their root mean square.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,14 +14,12 @@ import numpy as np
 from xraybow import boxes
 from xraybow.boxes import Box
 from xraybow.geometry import Geometry
-from xraybow.scan import Annotation, Scan
 from xraybow.search import Points, best_linked_boxes
 
-_SAME_STRETCH, _SAME_PLACE = 0.55, 0.15  # least overlaps along and across the belt
+SAME_STRETCH, _SAME_PLACE = 0.55, 0.15  # least overlaps along and across the belt
 _SAME_OBJECT = 0.4
 _UNPROVEN_TRUST = 0.5
 _LEAST_LEADER = 0.02
-_LEAST_COMPLETION = 0.03
 _CELL = 4
 _EMPTY = 0.02  # what a view without evidence charges for a box as wide as the image
 
@@ -53,89 +51,63 @@ def link(
     trust = np.array([_UNPROVEN_TRUST if v in unproven else 1 for v in range(len(views))])
     owners = np.repeat(np.arange(len(views)), [len(view.scores) for view in views])
     scores = np.concatenate([view.scores for view in views]) * trust[owners]
-    corners = np.vstack([_on_belt(view.boxes, geometry, v) for v, view in enumerate(views)])
+    corners = np.vstack([geometry.on_belt(view.boxes, v) for v, view in enumerate(views)])
     across, along, free = corners[:, ::2], corners[:, 1::2], np.ones(len(scores), bool)
     widths = geometry.to_belt([shape[::-1] for shape in shapes])[:, 0]
-    section = replace(geometry, belt_axis="rows", offsets=())
-
-    def search(
-        members: np.ndarray, weights: np.ndarray, circular: bool
-    ) -> tuple[np.ndarray, Box | None]:
-        points = [
-            _profile(across[members[own]], weights[own], width)
-            for own, width in zip(owners[members] == np.arange(len(views))[:, None], widths)
-        ]
-        (found,) = best_linked_boxes(
-            points, section, cell=_CELL, step_mm=step_mm, circular=circular
-        )
-        return np.array(found.boxes)[:, ::2], found.box_3d
-
-    for leader in np.argsort(-scores, kind="stable"):
-        if scores[leader] < _LEAST_LEADER:
-            break
+    tunnel = _Tunnel(replace(geometry, belt_axis="rows", offsets=()), widths, step_mm)
+    for leader in np.argsort(-scores, kind="stable")[: (scores >= _LEAST_LEADER).sum()]:
         if not free[leader]:
             continue
         agreement = boxes.overlap(along[leader], along)
-        rivals = np.flatnonzero(free & (owners != owners[leader]) & (agreement > _SAME_STRETCH))
-        members, spans, solid = np.array([leader]), {}, None
-        if len(rivals):
-            weights = np.r_[len(views), np.sqrt(scores[rivals]) * agreement[rivals]]
-            found, solid = search(np.r_[leader, rivals], weights, len(set(owners[rivals])) < 2)
-            fits = boxes.overlap(across[rivals], found[owners[rivals]])
-            order = np.argsort(-fits * weights[1:])
-            rivals = rivals[order][fits[order] > _SAME_PLACE]
-            members = np.r_[leader, rivals[np.unique(owners[rivals], return_index=True)[1]]]
-            if len(members) == 1:
-                solid = None
-            elif solid:
-                spans = dict(enumerate(found))
+        rivals = np.flatnonzero(free & (owners != owners[leader]) & (agreement > SAME_STRETCH))
+        met = np.r_[leader, rivals]
+        weights = np.r_[len(views), np.sqrt(scores[rivals]) * agreement[rivals]]
+        chosen, spans, section = tunnel.join(owners[met], across[met], weights)
+        members = met[chosen]
         free[members] = False
-        spans |= dict(zip(owners[members].tolist(), across[members]))
         start, stop = np.average(along[members], 0, scores[members] ** 2)
-        for v, (left, right) in spans.items():
-            free &= (owners != v) | (
-                boxes.overlap(corners, (left, start, right, stop)) < _SAME_OBJECT
-            )
-        placed = {
-            v: boxes.clip(_in_image([left, start, right, stop], geometry, v), shapes[v])
-            for v, (left, right) in sorted(spans.items())
-        }
-        if solid:
-            z0, z1 = (float(z) * (geometry.mm_per_line or 1) for z in (start, stop))
-            solid = (*solid[:2], z0, *solid[3:5], z1)
+        placed = {}
+        for v, (left, right) in sorted(spans.items()):
+            box = (left, start, right, stop)
+            free &= (owners != v) | (boxes.overlap(corners, box) < _SAME_OBJECT)
+            placed[v] = boxes.clip(geometry.in_image(box, v), shapes[v])
         support = scores[members] * agreement[members]
+        solid = section and geometry.solid(section, (start, stop))
         yield float(np.sqrt(support @ support / (trust @ trust))), placed, solid
 
 
-def complete(
-    scan: Scan, view: int, found: Mapping[str, Tally], shape: tuple[int, int]
-) -> tuple[Annotation, ...]:
-    """Model-labelled boxes for a view that nobody annotated, from the objects of the others.
+class _Tunnel(NamedTuple):
+    """One slice of the belt, which each view sees as a line of its own width."""
 
-    Where nothing was found on an object's stretch of the belt, it stays without a box.
-    """
-    source = max(range(len(scan.views)), key=lambda v: len(scan.views[v].objects or ()))
-    geometry, objects = scan.geometry, []
-    for item in (each for each in scan.views[source].objects or () if each.label in found):
-        _, start, _, stop = _on_belt(np.array(item.box), geometry, source)
-        corners, scores = found[item.label]
-        corners = _on_belt(corners, geometry, view)
-        agreement = boxes.overlap((start, stop), corners[:, 1::2])
-        fits = scores * agreement * (agreement > _SAME_STRETCH)
-        boxed = item.boxed and bool(fits.max(initial=0) > _LEAST_COMPLETION)
-        left, right = corners[fits.argmax(), ::2] if boxed else (0, np.inf)
-        box = boxes.clip(_in_image([left, start, right, stop], geometry, view), shape)
-        if boxes.sizes(box).all():
-            objects.append(replace(item, box=box, boxed=boxed))
-    return tuple(objects)
+    geometry: Geometry
+    widths: np.ndarray
+    step_mm: float
 
+    def join(
+        self, owners: np.ndarray, spans: np.ndarray, weights: np.ndarray
+    ) -> tuple[list[int], dict[int, np.ndarray], Box | None]:
+        """Of these spans, the first and those of other views that make one solid with it.
 
-def _on_belt(corners: np.ndarray, geometry: Geometry, view: int) -> np.ndarray:
-    return geometry.to_belt(corners) - geometry.offset(view) * np.array([0, 1, 0, 1])
-
-
-def _in_image(box: Sequence[float], geometry: Geometry, view: int) -> np.ndarray:
-    return geometry.to_belt(box + geometry.offset(view) * np.array([0, 1, 0, 1]))
+        Returns their indices, the solid's span in each view that places it, and its section.
+        """
+        chosen, placed, section = {owners[0]: 0}, {}, None
+        if len(owners) > 1:
+            points = [
+                _profile(spans[owners == v], weights[owners == v], width)
+                for v, width in enumerate(self.widths)
+            ]
+            circular = len(set(owners)) < 3
+            (found,) = best_linked_boxes(
+                points, self.geometry, cell=_CELL, step_mm=self.step_mm, circular=circular
+            )
+            outline = np.array(found.boxes)[:, ::2]
+            fits = boxes.overlap(spans, outline[owners])
+            for k in np.argsort(-fits * weights).tolist():
+                if fits[k] > _SAME_PLACE:
+                    chosen.setdefault(owners[k], k)
+            if found.box_3d and len(chosen) > 1:
+                placed, section = dict(enumerate(outline)), found.box_3d[:2] + found.box_3d[3:5]
+        return [*chosen.values()], placed | {int(v): spans[k] for v, k in chosen.items()}, section
 
 
 def _profile(spans: np.ndarray, weights: np.ndarray, width: float) -> Points:

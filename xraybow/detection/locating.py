@@ -19,11 +19,7 @@ from xraybow.search import (
     best_linked_boxes,
 )
 
-SEARCHES = {
-    "exact": "all views at once",
-    "approximate": "the paper's: close views first",
-    "single": "each view on its own",
-}
+SEARCHES = ("exact", "approximate", "single")
 
 
 @dataclass(frozen=True)

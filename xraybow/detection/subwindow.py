@@ -15,9 +15,8 @@ from xraybow.detection.base import Detector
 from xraybow.detection.imputing import impute
 from xraybow.detection.locating import SEARCHES, Locator
 from xraybow.detection.training import ClassTrainer
-from xraybow.encoding import BagOfWords, Words
-from xraybow.errors import InputError, choose
-from xraybow.extraction import parse_feature
+from xraybow.encoding import Words, fit_encoder
+from xraybow.errors import InputError, require_known, require_positive
 from xraybow.features.drawing import splat
 from xraybow.intake import Intake
 from xraybow.parallel import parallel_map
@@ -79,9 +78,8 @@ class SubwindowDetector(Detector):
     def fit(
         self, scans: Sequence[Scan], y: object = None, checkpoints: str | PathLike | None = None
     ) -> Self:
-        choose("search", self.search, SEARCHES)
-        if self.C is not None and not self.C > 0:
-            raise InputError(f"C must be positive, not {self.C}")
+        require_known("search", self.search, SEARCHES)
+        require_positive("C", self.C)
         self.classes_ = boxed_classes(scans, self.classes)
         unplaced = any(len(scan.views) > 1 and not scan.geometry.views for scan in scans)
         if self.search == "approximate" and unplaced:
@@ -90,18 +88,8 @@ class SubwindowDetector(Detector):
             for label in self.classes_:
                 clean = sum(scan.holds(label) is False for scan in scans)
                 require_support(self.false_alarm_rate, clean, label)
-        parse_feature(self.feature)
+        self.encoder_ = fit_encoder(self, scans)
         self.intake_ = Intake.of(scans, self.n_jobs)
-        own = self.classes_ if self.per_class else None
-        self.encoder_ = BagOfWords(
-            self.feature,
-            self.n_words,
-            own,
-            self.spacing,
-            self.n_jobs,
-            self.random_state,
-            self.cache,
-        ).fit(scans)
         return self.fit_words(scans, self.encode(scans), checkpoints)
 
     def encode(self, scans: Sequence[Scan]) -> list[list[Words]]:
@@ -161,7 +149,7 @@ class SubwindowDetector(Detector):
     ) -> list[Detection]:
         """The detections in one encoded scan, by this search or else the detector's own."""
         search = search or self.search
-        choose("search", search, SEARCHES)
+        require_known("search", search, SEARCHES)
         return [
             detection
             for label in self.classes_

@@ -11,7 +11,7 @@ from xraybow.alarm import fit_alarms, hold_out
 from xraybow.boxes import Box
 from xraybow.detection.base import Detector
 from xraybow.detection.linking import Tally, link
-from xraybow.errors import choose
+from xraybow.errors import require_known
 from xraybow.intake import Intake
 from xraybow.scan import Detection, Scan, View, boxed_classes
 
@@ -54,7 +54,7 @@ class ViewwiseDetector(Detector):
     def fit(
         self, scans: Sequence[Scan], y: object = None, checkpoints: str | PathLike | None = None
     ) -> Self:
-        choose("search", self.search, dict.fromkeys(["exact", "single"]))
+        require_known("search", self.search, ["exact", "single"])
         self.classes_ = boxed_classes(scans, self.classes)
         self.intake_ = Intake.of(scans, self.n_jobs)
         annotated = {v for s in scans for v, view in enumerate(s.views) if view.objects is not None}

@@ -10,7 +10,8 @@ from collections.abc import Callable
 import numpy as np
 
 from xraybow.features.frames import Frames
-from xraybow.features.picture import LEVELS_PER_OCTAVE, Picture, blur, level_sigma
+from xraybow.features.picture import Picture
+from xraybow.features.pyramid import LEVELS_PER_OCTAVE, blur, level_sigma
 from xraybow.jit import kernel, vector_kernel
 
 HARRIS_THRESHOLD = 0.008

@@ -15,7 +15,8 @@ from xraybow.errors import choose
 from xraybow.features import patches
 from xraybow.features.frames import Frames
 from xraybow.features.patches import Lattice, Layout, hats, layout
-from xraybow.features.picture import Picture, Pyramid, as_picture
+from xraybow.features.picture import Picture, as_picture
+from xraybow.features.pyramid import Pyramid
 from xraybow.features.sheets import Sheets, halvings
 from xraybow.features.strips import STRIP, Strip
 from xraybow.jit import vector_kernel

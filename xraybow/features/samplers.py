@@ -9,7 +9,8 @@ import numpy as np
 from xraybow.errors import InputError
 from xraybow.features.corners import harris_response
 from xraybow.features.frames import Frames
-from xraybow.features.picture import Picture, level_sigma
+from xraybow.features.picture import Picture
+from xraybow.features.pyramid import level_sigma
 from xraybow.jit import LANES, add_lanes, inline, kernel, vector_kernel
 
 SPACING = 8.0

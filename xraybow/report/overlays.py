@@ -15,6 +15,7 @@ from xraybow.features.drawing import as_rgb
 from xraybow.scan import Detection, Scan
 
 TRUE, FOUND = (0, 150, 0), (225, 0, 40)
+EVIDENCE_LEGEND = "In the close-ups, red speaks for the class and blue against it."
 _FOR, _AGAINST = (230, 0, 0), (0, 90, 255)
 _LONGEST_NAME = 60
 

@@ -67,7 +67,7 @@ def _complete(
     cell: float,
 ) -> Linked:
     """Refine the close views' boxes, and find the others'."""
-    belt = geometry.to_belt(rough.boxes[0])[1::2] - geometry.offset(close[0])
+    belt = geometry.on_belt(rough.boxes[0], close[0])[1::2]
     found = []
     for number, view in enumerate(views):
         if number in close:
@@ -90,7 +90,7 @@ def _either_side(
     if rough.box_3d is None:  # a single close view gives no depth
         edges = np.arange(math.ceil(side / cell) + 1.0) * cell
         return edges[:-1], edges[1:]
-    least, most = limits.width if geometry.belt_axis == "rows" else limits.height
+    least, most = limits.to_belt(geometry).width
     middle = geometry.views[number].project(boxes.centres(rough.box_3d)[:2])
     reach = np.arange(max(least, cell) / 2, max(min(most, side), least, cell) / 2 + cell / 2, cell)
     return middle - reach[::-1], middle + reach

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -93,12 +93,9 @@ def best_linked_boxes(
         for view, columns, shift, cells in zip(views, boundaries, shifts, optimum.boxes):
             (left, right), (top, bottom) = columns[cells[::2]], interval + shift
             linked.append(boxes.clip(geometry.to_belt([left, top, right, bottom]), view.shape))
-        result = Linked(tuple(linked), optimum.score, None, optimum.gap)
+        solid = None
         if space is not None:
-            x0, y0, x1, y1 = space.cross_section(
-                optimum.centre, boxes.sizes(optimum.boxes)[:, 0] / 2
-            )
-            z0, z1 = (interval - offsets[0]) * (geometry.mm_per_line or 1)
-            result = replace(result, box_3d=tuple(map(float, (x0, y0, z0, x1, y1, z1))))
-        found.append(result)
+            section = space.cross_section(optimum.centre, boxes.sizes(optimum.boxes)[:, 0] / 2)
+            solid = geometry.solid(section, interval - offsets[0])
+        found.append(Linked(tuple(linked), optimum.score, solid, optimum.gap))
     return found

@@ -79,15 +79,10 @@ def average_nearby(
     top, bottom = shares.sum(axis=1) @ tops, shares.sum(axis=0) @ bottoms
     averaged = []
     for v, (view, means) in enumerate(zip(views, ends)):
-        (left, right), offset = np.tensordot(means, shares), geometry.offset(v)
-        box = geometry.to_belt([left, top + offset, right, bottom + offset])
-        averaged.append(boxes.clip(box, view.shape))
-    result = replace(found, boxes=tuple(averaged), score=float(score))
-    if found.box_3d is None:
-        return result
-    x0, y0, _, x1, y1, _ = found.box_3d
-    z0, z1 = (float(line * (geometry.mm_per_line or 1)) for line in (top, bottom))
-    return replace(result, box_3d=(x0, y0, z0, x1, y1, z1))
+        left, right = np.tensordot(means, shares)
+        averaged.append(boxes.clip(geometry.in_image([left, top, right, bottom], v), view.shape))
+    solid = found.box_3d and geometry.solid(found.box_3d[:2] + found.box_3d[3:5], (top, bottom))
+    return replace(found, boxes=tuple(averaged), score=float(score), box_3d=solid)
 
 
 @kernel

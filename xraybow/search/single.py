@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from xraybow.boxes import Box
-from xraybow.errors import InputError
+from xraybow.errors import require_positive
 from xraybow.search.grid import Grid, Optimum, SizeLimits, cell_limits, checked_points
 
 
@@ -95,8 +95,7 @@ def snap(boxes: ArrayLike, cell: float) -> np.ndarray:
 
 
 def _grid(xy: ArrayLike, weights: ArrayLike, shape: Sequence[int], cell: float) -> Grid:
-    if not cell > 0:
-        raise InputError(f"cell must be positive, not {cell}")
+    require_positive("cell", cell)
     points = checked_points(xy, weights, shape)
     height, width = (math.ceil(side / cell) for side in points.shape)
     return Grid([points.xy if cell == 1 else points.xy / cell], [points.weights], [width], height)
