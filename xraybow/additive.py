@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from xraybow.jit import LANES, add_lanes, draw_next, inline, vector_kernel
+from xraybow.jit import draw_next, inline, vector_kernel
 from xraybow.kernels import linear_kernel
+from xraybow.simd import LANES, add_lanes
 
 KNOTS = 32
 # As shares of a bin's largest training value: dense near 0, where most counts are. The last

@@ -13,7 +13,8 @@ import cv2
 import numpy as np
 
 from xraybow.errors import InputError
-from xraybow.jit import log2, vector_kernel
+from xraybow.jit import vector_kernel
+from xraybow.simd import log2
 
 MAX_ATTENUATION = 8.0
 """Darker than this, a 12-bit detector reads nothing."""

@@ -6,17 +6,20 @@ the other. Their sums are taken in float32.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
 from xraybow.errors import InputError
-from xraybow.jit import inline, log2, vector_kernel
+from xraybow.jit import inline, vector_kernel
 from xraybow.parallel import parallel_map
+from xraybow.simd import WIDE, aligned_zeros, load, log2, repeated, store
 
 _INTERSECTION, _CHI_SQUARE, _JENSEN_SHANNON = range(3)
-_ROWS, _BINS = 384, 128  # one tile of Y, which stays in the second-level cache
+_ROWS = 6 * WIDE  # of Y, for one task
+_BINS = 96  # with `WIDE` rows, a tile of Y that stays in the first-level cache
 _TINY = np.float32(1e-18)
 
 
@@ -115,13 +118,13 @@ def _additive(X: ArrayLike, Y: ArrayLike | None, kind: int, n_jobs: int) -> np.n
 
 @vector_kernel
 def _filled_bins(X: np.ndarray, scale: np.float32) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The non-empty bins and their values, by tile and then row, padded to fours with zeros."""
+    """The non-empty bins and their values, by tile and then row, padded to pairs with zeros."""
     tiles, count = -(-X.shape[1] // _BINS), 4
     flat = X.reshape(-1)
     for k in range(len(flat)):
         count += flat[k] > 0
     starts = np.zeros(tiles * len(X) + 1, np.intp)
-    bins = np.empty(count + 3 * len(starts), np.uint8)
+    bins = np.empty(count + len(starts), np.uint8)
     values, at = np.empty(len(bins), np.float32), np.uintp(0)
     for tile in range(tiles):
         for i in range(len(X)):
@@ -129,7 +132,7 @@ def _filled_bins(X: np.ndarray, scale: np.float32) -> tuple[np.ndarray, np.ndarr
             for k in range(len(row)):
                 bins[at], values[at] = k, row[k] * scale
                 at += np.uintp(row[k] > 0)
-            while at % np.uintp(4):
+            if at % np.uintp(2):
                 bins[at], values[at] = 0, 0
                 at += np.uintp(1)
             starts[tile * len(X) + i + 1] = at
@@ -137,15 +140,10 @@ def _filled_bins(X: np.ndarray, scale: np.float32) -> tuple[np.ndarray, np.ndarr
 
 
 @inline
-def _two_harmonic(a: np.float32, p: np.float32, b: np.float32, q: np.float32) -> np.float32:
+def _two_harmonic(a: Any, p: Any, b: Any, q: Any) -> Any:
     """`a p / (a + p) + b q / (b + q)`, with one division."""
     first, second = a + p, b + q
     return (a * p * second + b * q * first) / (first * second)
-
-
-@inline
-def _entropy_gain(x: np.float32, y: np.float32) -> np.float32:
-    return (x + y) * log2(x + y) - x * log2(x)
 
 
 @vector_kernel
@@ -159,38 +157,76 @@ def _against(
     kind: int,
 ) -> np.ndarray:
     """The kernel of X's first `count` rows with the few rows of Y."""
-    tiles, width = -(-Y.shape[1] // _BINS), -(-len(Y) // 32) * 32
-    block = np.zeros((count, width), np.float32)
-    tile_of_y, entropy = np.zeros((_BINS, width), np.float32), np.zeros((_BINS, width), np.float32)
-    for tile in range(tiles):
-        for k in range(min(_BINS, Y.shape[1] - tile * _BINS)):
-            for j in range(len(Y)):
-                tile_of_y[k, j] = Y[j, np.uintp(tile * _BINS + k)] * scale
-        for k in range(_BINS if kind == _JENSEN_SHANNON else 0):
-            for j in range(width):
-                entropy[k, j] = tile_of_y[k, j] * log2(tile_of_y[k, j])
-        for i in range(count):
-            entry = tile * ((len(starts) - 1) // tiles) + i
-            for at in range(starts[entry], starts[entry + 1], 4):
-                a, b, c, d = values[at], values[at + 1], values[at + 2], values[at + 3]
-                p, q, r, s = bins[at], bins[at + 1], bins[at + 2], bins[at + 3]
-                y = tile_of_y
-                if kind == _INTERSECTION:
-                    for j in range(width):
-                        pair = min(a, y[p, j]) + min(b, y[q, j])
-                        block[i, j] += pair + (min(c, y[r, j]) + min(d, y[s, j]))
-                elif kind == _CHI_SQUARE:
-                    a, b, c, d = max(a, _TINY), max(b, _TINY), max(c, _TINY), max(d, _TINY)
-                    for j in range(width):
-                        pair = _two_harmonic(a, y[p, j], b, y[q, j])
-                        block[i, j] += pair + _two_harmonic(c, y[r, j], d, y[s, j])
-                else:
-                    for n in range(at, at + 4):
-                        x, k = values[n], bins[n]
-                        for j in range(width if x else 0):
-                            block[i, j] += _entropy_gain(x, y[k, j]) - entropy[k, j]
+    tiles, block = -(-Y.shape[1] // _BINS), np.empty((count, len(Y)), np.float32)
+    y, entropy, sums = (
+        aligned_zeros(_BINS * WIDE),
+        aligned_zeros(_BINS * WIDE),
+        aligned_zeros(count * WIDE),
+    )
     gain = np.float32(1 if kind == _INTERSECTION else 2 if kind == _CHI_SQUARE else 0.5) / scale
-    flat = block.reshape(-1)
-    for i in range(len(flat)):
-        flat[i] *= gain
-    return block[:, : len(Y)]
+    for first in range(0, len(Y), WIDE):
+        lanes = min(WIDE, len(Y) - first)
+        for tile in range(tiles):
+            for j in range(lanes):
+                row = Y[first + j, tile * _BINS : (tile + 1) * _BINS]
+                for k in range(len(row)):
+                    y[np.uintp(k * WIDE + j)] = row[k] * scale
+            own = starts[tile * ((len(starts) - 1) // tiles) :][: count + 1]
+            if kind == _JENSEN_SHANNON:
+                _add_entropy_gains(own, bins, values, y, entropy, sums)
+            else:
+                _add_means(own, bins, values, y, kind, sums)
+        for i in range(count):
+            for j in range(lanes):
+                block[i, np.uintp(first + j)] = gain * sums[np.uintp(i * WIDE + j)]
+            store(sums, i * WIDE, repeated(np.float32(0)))
+    return block
+
+
+@inline
+def _add_means(
+    starts: np.ndarray,
+    bins: np.ndarray,
+    values: np.ndarray,
+    y: np.ndarray,
+    kind: int,
+    sums: np.ndarray,
+) -> None:
+    """The least of each pair of values, or half their harmonic mean."""
+    for i in range(len(starts) - 1):
+        total = load(sums, i * WIDE)
+        for at in range(np.uintp(starts[i]), np.uintp(starts[i + 1]), np.uintp(2)):
+            after = at + np.uintp(1)
+            p, q = load(y, bins[at] * WIDE), load(y, bins[after] * WIDE)
+            if kind == _INTERSECTION:
+                total = total + (min(repeated(values[at]), p) + min(repeated(values[after]), q))
+            else:
+                a, b = repeated(max(values[at], _TINY)), repeated(max(values[after], _TINY))
+                total = total + _two_harmonic(a, p, b, q)
+        store(sums, i * WIDE, total)
+
+
+@inline
+def _add_entropy_gains(
+    starts: np.ndarray,
+    bins: np.ndarray,
+    values: np.ndarray,
+    y: np.ndarray,
+    entropy: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    for j in range(len(y)):
+        entropy[j] = _entropy(y[j])
+    for i in range(len(starts) - 1):
+        for at in range(starts[i], starts[i + 1], 2):
+            a, b, to = values[at], values[at + 1], np.uintp(i * WIDE)
+            p, q = np.uintp(bins[at] * WIDE), np.uintp(bins[at + 1] * WIDE)
+            own = _entropy(a) + _entropy(b)
+            for j in range(np.uintp(WIDE)):
+                joined = _entropy(a + y[p + j]) + _entropy(b + y[q + j])
+                sums[to + j] += joined - (entropy[p + j] + entropy[q + j]) - own
+
+
+@inline
+def _entropy(value: np.float32) -> np.float32:
+    return value * log2(value)

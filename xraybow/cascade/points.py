@@ -9,7 +9,6 @@ from xraybow.boxes import diagonals
 from xraybow.cascade.canvas import OBJECT_SIZE
 from xraybow.cascade.truth import Truth, offsets
 from xraybow.features import Frames
-from xraybow.features.pyramid import blur
 from xraybow.features.sheets import Sheets
 from xraybow.features.strips import LUMA
 from xraybow.jit import kernel
@@ -31,10 +30,10 @@ def salient_frames(sheets: Sheets, image: int, floor: float) -> tuple[Frames, np
         grey = cv2.transform(sheets.image(image, level + 1).astype(np.float32), np.array([LUMA]))
         dx, dy = (cv2.Sobel(grey, -1, *order, scale=1 / 8) for order in ((1, 0), (0, 1)))
         edge = np.sqrt(dx * dx + dy * dy)  # OpenCV's last bit depends on the array's address
-        salience = grey - blur(grey, 3) + _EDGE_WEIGHT * blur(edge, 2)
+        salience = grey - _blur(grey, 3) + _EDGE_WEIGHT * _blur(edge, 2)
         x, y = _best_of_cells(salience, floor)
         edge += _STRONG_EDGE
-        cos, sin = (blur(t / edge, 2.5)[y, x] for t in (dx * dx - dy * dy, 2 * dx * dy))
+        cos, sin = (_blur(t / edge, 2.5)[y, x] for t in (dx * dx - dy * dy, 2 * dx * dy))
         angle = (np.arctan2(sin, cos) + np.pi) / 2
         found.append([x << level + 1, y << level + 1, 0 * x + 2**level, angle, salience[y, x]])
     x, y, scale, angle, salience = np.hstack(found)
@@ -54,6 +53,12 @@ def choose_floor(sheets: Sheets, truths: Sequence[Truth]) -> float:
             central = np.sort(salience[(offset < 0.25) & np.isclose(frames.scale, scale, 0.01)])
             thirds.setdefault(label, []).append(central[-3] if len(central) > 2 else 0)
     return float(max(min(np.percentile(each, 1) for each in thirds.values()) / 2, FAINTEST))
+
+
+def _blur(image: np.ndarray, sigma: float) -> np.ndarray:
+    """OpenCV's, whose last bits decide the ties in what saved models return."""
+    size = 2 * round(3 * sigma) + 1
+    return cv2.GaussianBlur(image, (size, size), sigma, borderType=cv2.BORDER_REPLICATE)
 
 
 @kernel

@@ -9,16 +9,18 @@ from collections.abc import Callable
 
 import numpy as np
 
+from xraybow.features.blurring import blur_rows, pair_weights
 from xraybow.features.frames import Frames
 from xraybow.features.picture import Picture
-from xraybow.features.pyramid import LEVELS_PER_OCTAVE, blur, level_sigma
-from xraybow.jit import kernel, vector_kernel
+from xraybow.features.pyramid import LEVELS_PER_OCTAVE, level_sigma
+from xraybow.jit import inline, kernel, vector_kernel
 
 HARRIS_THRESHOLD = 0.008
 HESSIAN_THRESHOLD = 0.025
 _HARRIS_KAPPA = 0.05
 _INTEGRATION = 1.4  # the window's sigma, over the derivatives'
 _BORDER = 2
+_BAND = 8  # rows of Harris moments that are blurred together
 
 
 def harris(picture: Picture, threshold: float = HARRIS_THRESHOLD) -> tuple[Frames, np.ndarray]:
@@ -44,12 +46,10 @@ def hessian_laplace(
 
 def harris_response(image: np.ndarray, sigma: float) -> np.ndarray:
     """`det - kappa trace^2` of the second-moment matrix, summed over the image's channels."""
-    moments = np.zeros((3, *image.shape[:2]), np.float32)
-    for channel in range(image.shape[2]):
-        _add_gradient_products(np.ascontiguousarray(image[..., channel]), moments)
-    xx, xy, yy = (blur(moment, _INTEGRATION * sigma) for moment in moments)
-    _overwrite_with_cornerness(xx.reshape(-1), xy.reshape(-1), yy.reshape(-1))
-    return xx
+    response = np.empty(image.shape[:2], np.float32)
+    planes = np.ascontiguousarray(image.transpose(2, 0, 1))
+    _cornerness(planes, pair_weights(_INTEGRATION * sigma), response)
+    return response
 
 
 def _across_scales(
@@ -79,26 +79,40 @@ def _across_scales(
     return Frames.circles(xy, scale), strength
 
 
-@vector_kernel
-def _add_gradient_products(image: np.ndarray, moments: np.ndarray) -> None:
-    for y in range(1, len(image) - 1):
-        above, row, below = image[y - 1, 1:], image[y], image[y + 1, 1:]
-        xx, xy, yy = moments[0, y, 1:], moments[1, y, 1:], moments[2, y, 1:]
+@inline
+def _gradient_products(planes: np.ndarray, y: int, moments: np.ndarray) -> None:
+    """Put row `y` of xx, xy and yy into their rings. They are 0 on the image's outline."""
+    at = y % moments.shape[1]
+    xx, xy, yy = moments[0, at], moments[1, at], moments[2, at]
+    for x in range(len(xx)):
+        xx[x] = xy[x] = yy[x] = 0
+    for channel in range(len(planes) if 0 < y < planes.shape[1] - 1 else 0):
+        above, row, below = planes[channel, y - 1], planes[channel, y], planes[channel, y + 1]
         for x in range(len(row) - 2):
-            dx, dy = (
-                np.float32(0.5) * (row[x + 2] - row[x]),
-                np.float32(0.5) * (below[x] - above[x]),
-            )
-            xx[x] += dx * dx
-            xy[x] += dx * dy
-            yy[x] += dy * dy
+            dx = np.float32(0.5) * (row[x + 2] - row[x])
+            dy = np.float32(0.5) * (below[x + 1] - above[x + 1])
+            xx[x + 1] += dx * dx
+            xy[x + 1] += dx * dy
+            yy[x + 1] += dy * dy
 
 
 @vector_kernel
-def _overwrite_with_cornerness(xx: np.ndarray, xy: np.ndarray, yy: np.ndarray) -> None:
-    for i in range(len(xx)):
-        trace = xx[i] + yy[i]
-        xx[i] = xx[i] * yy[i] - xy[i] * xy[i] - np.float32(_HARRIS_KAPPA) * trace * trace
+def _cornerness(planes: np.ndarray, weights: np.ndarray, response: np.ndarray) -> None:
+    (height, width), reach = response.shape, len(weights) - 1
+    moments, made = np.empty((3, 2 * reach + _BAND, width), np.float32), 0
+    sums = np.empty((3, _BAND, width), np.float32)
+    for top in range(0, height, _BAND):
+        count = min(_BAND, height - top)
+        while made < min(top + count + reach, height):
+            _gradient_products(planes, made, moments)
+            made += 1
+        for k in range(3):
+            blur_rows(moments[k], top, height, 1, weights, sums[k, :count])
+        xx, xy, yy = sums[0].reshape(-1), sums[1].reshape(-1), sums[2].reshape(-1)
+        out = response[top : top + count].reshape(-1)
+        for i in range(len(out)):
+            trace = xx[i] + yy[i]
+            out[i] = xx[i] * yy[i] - xy[i] * xy[i] - np.float32(_HARRIS_KAPPA) * trace * trace
 
 
 @vector_kernel
@@ -121,7 +135,7 @@ def _maxima(response: np.ndarray, threshold: float) -> np.ndarray:
     height, width = response.shape
     found, count = np.empty((height * width // 4 + 1, 3), np.float32), 0
     flags = np.zeros(max(width - 2 * _BORDER, 0), np.bool_)
-    floor = np.float32(threshold)
+    columns, floor = np.empty(width, np.intp), np.float32(threshold)
     for y in range(_BORDER, height - _BORDER):
         start = _BORDER - 1
         above, row, below = response[y - 1, start:], response[y, start:], response[y + 1, start:]
@@ -130,9 +144,11 @@ def _maxima(response: np.ndarray, threshold: float) -> np.ndarray:
             earlier = max(above[x], above[x + 1], above[x + 2], row[x], floor)
             later = max(row[x + 2], below[x], below[x + 1], below[x + 2])
             flags[x] = (row[x + 1] > earlier) & (row[x + 1] >= later)
-        for x in range(len(flags)):
-            if not flags[x]:
-                continue
+        peaks = 0
+        for x in range(len(flags)):  # without a branch, which the peaks would not predict
+            columns[np.uintp(peaks)] = x
+            peaks += flags[x]
+        for x in columns[:peaks]:
             peak = np.float64(row[x + 1])
             dx, dy = (row[x + 2] - row[x]) / 2, (below[x + 1] - above[x + 1]) / 2
             xx, yy = row[x] + row[x + 2] - 2 * peak, above[x + 1] + below[x + 1] - 2 * peak

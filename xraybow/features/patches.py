@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xraybow.jit import LANES, add_lanes, inline, vector_kernel
+from xraybow.jit import inline, vector_kernel
+from xraybow.simd import LANES, add_lanes
 
 LEVELS = 256
 """Directions and intensities are quantised this finely, then spread over bins by a table."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
+from xraybow.features.blurring import blur
 from xraybow.features.frames import Frames
 
 LEVELS_PER_OCTAVE = 3
@@ -34,7 +35,7 @@ class Pyramid:
                 image = np.ascontiguousarray(finer[::2, ::2])
             else:
                 extra = np.sqrt(BASE_SIGMA**2 - _SENSOR_SIGMA**2)
-                image = blur(self.pixels.astype(np.float32, copy=False), extra)
+                image = blur(self.pixels, extra)
             self._levels[octave, level] = image
         return self._levels[octave, level]
 
@@ -71,10 +72,3 @@ class Pyramid:
 def level_sigma(level: float) -> float:
     """The blur of a level, in the pixels of its octave."""
     return BASE_SIGMA * 2 ** (level / LEVELS_PER_OCTAVE)
-
-
-def blur(image: np.ndarray, sigma: float) -> np.ndarray:
-    """A Gaussian blur, cut off at three sigma."""
-    size = 2 * round(3 * sigma) + 1
-    blurred = cv2.GaussianBlur(image, (size, size), sigma, borderType=cv2.BORDER_REPLICATE)
-    return blurred.reshape(image.shape)

@@ -11,7 +11,8 @@ from xraybow.features.corners import harris_response
 from xraybow.features.frames import Frames
 from xraybow.features.picture import Picture
 from xraybow.features.pyramid import level_sigma
-from xraybow.jit import LANES, add_lanes, inline, kernel, vector_kernel
+from xraybow.jit import inline, kernel, vector_kernel
+from xraybow.simd import LANES, add_lanes
 
 SPACING = 8.0
 _SCALE_PER_SPACING = 0.4
@@ -57,11 +58,12 @@ def edge_points(picture: Picture, spacing: float = SPACING) -> tuple[Frames, np.
     edges = cv2.Canny(
         *(d.clip(-4e3, 4e3).astype(np.int16) for d in (dx, dy)), *_CANNY_THRESHOLDS, L2gradient=True
     )
-    y, x = np.divmod(np.flatnonzero(edges), edges.shape[1])
+    y, x = np.divmod(np.flatnonzero(edges > 0), edges.shape[1])
     edge = np.sqrt((dx[y, x] ** 2 + dy[y, x] ** 2).sum(axis=1)) / 8
     corner = harris_response(smooth, level_sigma(0))[y, x].clip(0) ** 0.25 * to_bytes
-    strength = edge + 2 * corner
-    order = np.argsort(-strength, kind="stable")
+    strength = (edge + 2 * corner).astype(np.float32)
+    # A float's bits rise with it. Joined to the index, they sort stably in vector instructions.
+    order = np.sort((-strength.view(np.int32).astype(np.int64) << 32) + np.arange(len(x))) % 2**32
     chosen = order[_claim_segments(np.pad(edges, 1), x[order] + 1, y[order] + 1, round(spacing))]
     return _circles(np.column_stack([x[chosen], y[chosen]]), spacing), strength[chosen]
 

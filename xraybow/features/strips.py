@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from xraybow.features.sheets import Sheets
-from xraybow.jit import eight_bytes, inline, vector_kernel
+from xraybow.jit import inline, vector_kernel
+from xraybow.simd import eight_bytes
 
 _LANES = 64  # frames that are described together, one in each lane of the vector loops
 _BINS = 8

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xraybow.jit import inline, vector_kernel
+from xraybow.simd import DOUBLES, final, load, repeated, running_max, running_min, store
 
 NOTHING = -1e300
 """The score of a box that does not exist. It is finite, so that loops may vectorise."""
@@ -32,11 +33,21 @@ class Section(NamedTuple):
 
 
 @inline
-def _running_sum(tables: np.ndarray, rows: tuple[int, int, int, int], x: np.uintp) -> float:
+def _fill_sums(
+    tables: np.ndarray, rows: tuple[int, int, int, int], sums: np.ndarray, first: int, last: int
+) -> None:
     """Positive weights between the outer rows and negative ones between the inner, left of x."""
     outer_top, inner_top, inner_bottom, outer_bottom = rows
-    positive = tables[outer_bottom, 0, x] - tables[outer_top, 0, x]
-    return positive + (tables[inner_bottom, 1, x] - tables[inner_top, 1, x])
+    width = tables.shape[2]
+    a, b = 2 * outer_top * width, 2 * outer_bottom * width
+    c, d = (2 * inner_top + 1) * width, (2 * inner_bottom + 1) * width
+    for block in range(first, last + 1 if last - first >= DOUBLES else 0, DOUBLES):
+        x = min(block, last + 1 - DOUBLES)  # the last block overlaps its neighbour
+        positive = load(tables, b + x) - load(tables, a + x)
+        store(sums, x, positive + (load(tables, d + x) - load(tables, c + x)))
+    for x in range(first, last + 1 if last - first < DOUBLES else 0):
+        positive = tables[outer_bottom, 0, x] - tables[outer_top, 0, x]
+        sums[x] = positive + (tables[inner_bottom, 1, x] - tables[inner_top, 1, x])
 
 
 @inline
@@ -58,15 +69,16 @@ def best_interval(
     best, lag = NOTHING, np.uintp(narrowest)
     if window < 1:
         return best
-    for start, stop in ((first, first + narrowest), (first + widest + 1, last + 1)):
-        for x in range(np.uintp(start), np.uintp(stop)):
-            sums[x] = _running_sum(tables, rows, np.uintp(x))
-    low = -NOTHING
-    # The first block fills its own sums: the scan then runs while the tables are fetched.
-    for x in range(np.uintp(first), np.uintp(first + window)):
+    _fill_sums(tables, rows, sums, first, last)
+    lows, bests, whole = repeated(-NOTHING), repeated(NOTHING), first + window // DOUBLES * DOUBLES
+    for x in range(first, whole, DOUBLES):
+        own = running_min(load(sums, x))
+        bests = max(bests, load(sums, x + narrowest) - min(own, lows))
+        lows = min(lows, repeated(final(own)))
+    low, best = final(lows), final(running_max(bests))
+    for x in range(np.uintp(whole), np.uintp(first + window)):
         low = min(low, sums[x])
-        right = sums[x + lag] = _running_sum(tables, rows, x + lag)
-        best = max(best, right - low)
+        best = max(best, sums[x + lag] - low)
     for block in range(first + window, past, window):
         low = -NOTHING
         for j in range(window - 1, -1, -1):

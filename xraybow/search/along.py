@@ -108,10 +108,10 @@ def _fill_row(
 
 
 @inline
-def _raise_best(stack: np.ndarray, bounds: np.ndarray, depth: int, floor: float) -> int:
-    """Swap the node of the highest bound to the top. Returns 0 if even that is beaten."""
+def _raise_best(stack: np.ndarray, bounds: np.ndarray, start: int, depth: int, floor: float) -> int:
+    """Swap the best node from `start` on to the top. Returns 0 if even that is beaten."""
     highest = floor
-    for k in range(depth):
+    for k in range(start, depth):
         highest = max(highest, bounds[k])
     if highest == floor:
         return 0
@@ -151,8 +151,8 @@ def search(
     widths, view_scores = np.empty_like(limits.widths), np.empty(views)
     edges, best_edges = np.zeros((views, 2), np.intp), np.zeros((views, 2), np.intp)
     tie = 0.0
-    for weight in cells.weights:
-        tie += _TIE * abs(weight)
+    for i in range(len(cells.weights)):
+        tie += _TIE * abs(cells.weights[i])
     shortest, tallest = limits.heights
     best, top, bottom, centre, best_centre = floor, 0, 0, -1, -1
 
@@ -165,7 +165,7 @@ def search(
     bounds[0], depth, nodes, siblings = -NOTHING, 1, 0, 0
     while True:
         if depth == siblings and depth < _OPEN:
-            depth = _raise_best(stack, bounds, depth, best + tie)
+            depth = _raise_best(stack, bounds, 0, depth, best + tie)
         if depth == 0 or nodes >= max_nodes:
             break
         depth -= 1
@@ -238,7 +238,7 @@ def search(
             bounds[depth] = bound
             depth += 1
         if depth == siblings + 2:
-            _raise_best(stack[siblings:], bounds[siblings:], 2, NOTHING)
+            _raise_best(stack, bounds, siblings, depth, NOTHING)
 
     for k in range(2 * views):
         best_edges[k // 2, k % 2] -= starts[k // 2]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from xraybow.geometry import FanBeam
-from xraybow.jit import inline, kernel
+from xraybow.jit import allocating_inline, inline, kernel
 from xraybow.simulation.solids import QUADRICS, Solids
 
 _CORNERS = np.array([(x, y, z) for x in (-1, 1) for y in (-1, 1) for z in (-1, 1)], float)
@@ -71,7 +71,7 @@ def _slab(origin: np.float32, inverse: np.float32) -> tuple[np.float32, np.float
     return middle - abs(inverse), middle + abs(inverse)
 
 
-@inline
+@allocating_inline
 def _add_chords(
     local: np.ndarray,
     per_row: np.ndarray,

@@ -9,7 +9,7 @@ moves alpha to the example's most violated constraint from its least violated on
 import numpy as np
 from scipy import sparse
 
-from xraybow.jit import draw_next, inline, vector_kernel
+from xraybow.jit import allocating_inline, draw_next, inline, vector_kernel
 
 _STEPS_PER_VISIT = 3
 _MAX_SWEEPS = 20_000
@@ -54,7 +54,7 @@ def _add(rows: tuple, j: int, gain: float, vector: np.ndarray) -> None:
         vector[indices[k]] += gain * values[k]
 
 
-@inline
+@allocating_inline
 def _products(rows: tuple, starts: np.ndarray, size: int) -> np.ndarray:
     """Each constraint's dot product with the others of its example, and a last 0 for "none"."""
     most = 0
