@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaincinv
+import scipy
 
 from xraybow.errors import InputError
 from xraybow.evaluation import bag_scores
@@ -72,6 +72,6 @@ def fit_alarm(clean_scores: np.ndarray, rate: float) -> Alarm:
     count = len(clean_scores)
     threshold = float(np.sort(clean_scores)[count - 1 - int(rate * count + 1e-9)])
     alarms = int((clean_scores > threshold).sum())
-    low = float(betaincinv(alarms, count - alarms + 1, 0.025)) if alarms else 0.0
-    high = float(betaincinv(alarms + 1, count - alarms, 0.975))
+    low = float(scipy.special.betaincinv(alarms, count - alarms + 1, 0.025)) if alarms else 0.0
+    high = float(scipy.special.betaincinv(alarms + 1, count - alarms, 0.975))
     return Alarm(threshold, alarms / count, (low, high), count)

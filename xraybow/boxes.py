@@ -6,9 +6,15 @@ from numpy.typing import ArrayLike
 Box = tuple[float, ...]
 
 
+def _ends(boxes: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    corners = np.asarray(boxes, dtype=float)
+    half = corners.shape[-1] // 2
+    return corners[..., :half], corners[..., half:]
+
+
 def sizes(boxes: ArrayLike) -> np.ndarray:
     """The side lengths of `(..., 4)` or `(..., 6)` boxes."""
-    start, stop = np.split(np.asarray(boxes, dtype=float), 2, axis=-1)
+    start, stop = _ends(boxes)
     return stop - start
 
 
@@ -19,7 +25,7 @@ def diagonals(boxes: ArrayLike) -> np.ndarray:
 
 def centres(boxes: ArrayLike) -> np.ndarray:
     """The centres of `(..., 4)` or `(..., 6)` boxes."""
-    start, stop = np.split(np.asarray(boxes, dtype=float), 2, axis=-1)
+    start, stop = _ends(boxes)
     return (start + stop) / 2
 
 
@@ -29,11 +35,9 @@ def overlap(first: ArrayLike, second: ArrayLike) -> np.ndarray:
     >>> overlap((0, 0, 2, 2), [(1, 0, 3, 2), (2, 0, 4, 2)]).round(2).tolist()
     [0.33, 0.0]
     """
-    a, b = np.asarray(first, dtype=float), np.asarray(second, dtype=float)
-    n = a.shape[-1] // 2
-    shared = np.minimum(a[..., n:], b[..., n:]) - np.maximum(a[..., :n], b[..., :n])
-    intersection = shared.clip(0).prod(axis=-1)
-    union = sizes(a).prod(axis=-1) + sizes(b).prod(axis=-1) - intersection
+    (a, past_a), (b, past_b) = _ends(first), _ends(second)
+    intersection = np.maximum(np.minimum(past_a, past_b) - np.maximum(a, b), 0).prod(axis=-1)
+    union = (past_a - a).prod(axis=-1) + (past_b - b).prod(axis=-1) - intersection
     return intersection / np.maximum(union, np.finfo(float).tiny)
 
 
@@ -46,4 +50,5 @@ def inside(xy: np.ndarray, box: ArrayLike) -> np.ndarray:
 def clip(box: ArrayLike, shape: tuple[int, ...]) -> Box:
     """The part of the box that lies in an image of this `(height, width)`."""
     height, width = shape[:2]
-    return tuple(np.clip(np.asarray(box, dtype=float), 0, [width, height] * 2).tolist())
+    corners = np.asarray(box, dtype=float).tolist()
+    return tuple(min(max(at, 0.0), float(side)) for at, side in zip(corners, (width, height) * 2))

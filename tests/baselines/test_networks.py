@@ -5,7 +5,7 @@ torch = pytest.importorskip("torch", reason="the baselines extra is not installe
 
 import xraybow  # noqa: E402
 from xraybow import InputError, boxes  # noqa: E402
-from xraybow.baselines import networks, training  # noqa: E402
+from xraybow.baselines import inference, networks, training  # noqa: E402
 from xraybow.baselines.detector import NetworkDetector  # noqa: E402
 from xraybow.baselines.doam import DOAM, _region_means  # noqa: E402
 from xraybow.baselines.inputs import Framing, Sample  # noqa: E402
@@ -102,6 +102,14 @@ def test_a_light_model_with_group_norm_in_its_head_still_opens(small_set, tmp_pa
     head = xraybow.load_model(tmp_path / "m.xbow").network.head
     norms = [each for each in head.modules() if isinstance(each, torch.nn.GroupNorm)]
     assert [each.weight.mean().item() for each in norms] == [0.5] * 4
+
+
+def test_grad_cam_is_finite_where_other_scores_underflow():
+    body = networks.load_backbone("fcos-light", "resnet10t", pretrained=False)
+    network = networks.build("fcos-light", None, body, 1, []).eval()
+    network.head.classification_head.cls_logits.bias.data = torch.tensor([-200.0, 3])
+    image = np.full((64, 64, 3), 99, np.uint8)
+    assert np.isfinite(inference.grad_cam(network, image, 1, np.array([9, 9, 50, 50]))).all()
 
 
 def test_a_backbone_loads_from_a_folder(tmp_path):

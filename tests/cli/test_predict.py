@@ -251,6 +251,13 @@ def test_a_methods_memory_leaves_out_the_callers():
     assert measuring.isolated(measuring._peak_megabytes) < held.nbytes / 2e6
 
 
+def test_screening_with_a_cascade_does_not_wait_for_scikit_learn(small_set, one_view, tmp_path):
+    command = ["predict", one_view, small_set / "images/test-00000_0.png", "--out", tmp_path]
+    timed = [sys.executable, "-X", "importtime", "-m", "xraybow", *command]
+    imported = subprocess.run(timed, capture_output=True, text=True, check=True).stderr
+    assert "xraybow.cascade" in imported and "sklearn" not in imported
+
+
 def test_without_torch_a_network_gives_the_install_command(small_set, tmp_path):
     (tmp_path / "torch.py").write_text("raise ModuleNotFoundError(name='torch')")
     command = ["-m", "xraybow", "detect", "--method", "fcos+doam", "--data", small_set]

@@ -56,6 +56,8 @@ def grad_cam(network: Any, image: np.ndarray, label: int, box: np.ndarray) -> np
     if fits.any():
         slopes = torch.autograd.grad(found["scores"][fits.argmax()], maps, materialize_grads=True)
         for features, slope in zip(maps, slopes):
-            level = (features * slope.mean(dim=(2, 3), keepdim=True)).sum(dim=1)[0].relu()
+            # FCOS takes a root of its scores, whose slope is NaN where one has underflowed to 0.
+            weights = slope.nan_to_num().mean(dim=(2, 3), keepdim=True)
+            level = (features * weights).sum(dim=1)[0].relu()
             heat += cv2.resize(level.detach().cpu().numpy(), heat.shape[::-1])
     return heat

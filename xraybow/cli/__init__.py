@@ -1,5 +1,7 @@
 """The `xraybow` command. Each subcommand is a module with a `run(options)`, loaded when used."""
 
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -16,6 +18,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal lacks is no error
         sys.stdout.reconfigure(errors="backslashreplace")
     os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")  # a broken image gets our one message
+    # The libraries and the detections are millions of objects, and hardly any are garbage.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     try:
         from xraybow.parallel import cluster, progress_bars
 

@@ -5,9 +5,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial import KDTree
+import scipy  # its subpackages load on first use, which screening never makes
 
 from xraybow.datasets.images import decode
 from xraybow.errors import InputError
@@ -33,8 +31,8 @@ def survey(scans: Sequence[Scan], n_jobs: int = -1) -> tuple[np.ndarray, list[st
 
 def linked_groups(pairs: np.ndarray, count: int) -> np.ndarray:
     """A number for each of `count` items, shared by those that `(n, 2)` pairs link."""
-    links = coo_array((np.ones(len(pairs)), pairs.T), shape=(count, count))
-    return connected_components(links, directed=False)[1]
+    links = scipy.sparse.coo_array((np.ones(len(pairs)), pairs.T), shape=(count, count))
+    return scipy.sparse.csgraph.connected_components(links, directed=False)[1]
 
 
 def _thumbnail(view: View) -> np.ndarray | str:
@@ -60,7 +58,8 @@ def _alike(thumbnails: np.ndarray) -> np.ndarray:
     pairs = [np.column_stack([firsts[same_as], np.arange(len(whole))])]
     blocks = thumbnails[firsts].reshape(-1, _BLOCKS, _SIDE // _BLOCKS, _BLOCKS, _SIDE // _BLOCKS)
     means = blocks.mean(axis=(2, 4), dtype=np.float32).reshape(len(firsts), -1)
-    near = firsts[KDTree(means).query_pairs(_BLOCK_TOLERANCE, np.inf, output_type="ndarray")]
+    tree = scipy.spatial.KDTree(means)
+    near = firsts[tree.query_pairs(_BLOCK_TOLERANCE, np.inf, output_type="ndarray")]
     for start in range(0, len(near), 4096):
         part = near[start : start + 4096]
         differences = cv2.absdiff(thumbnails[part[:, 0]], thumbnails[part[:, 1]])

@@ -7,17 +7,16 @@ from os import PathLike
 from typing import Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
 
 from xraybow.alarm import Alarm
+from xraybow.estimator import Estimator
 from xraybow.evaluation import bag_scores
 from xraybow.intake import Intake
 from xraybow.parallel import parallel_map
 from xraybow.scan import Detection, Scan, View, as_scans
 
 
-class Detector(BaseEstimator):
+class Detector(Estimator):
     """Learns from annotated scans, and returns `Detection`s.
 
     Attributes
@@ -63,7 +62,7 @@ class Detector(BaseEstimator):
 
         The searches share the work on the images.
         """
-        check_is_fitted(self, "classes_")
+        self._require_fitted("classes_")
         found = self._detect(scan, searches or [self.search], min_score)
         return [[detection for detection in each if detection.score > min_score] for each in found]
 
@@ -74,7 +73,7 @@ class Detector(BaseEstimator):
 
         An image of a kind that the detector was not trained on raises `InputError`.
         """
-        check_is_fitted(self, "intake_")
+        self._require_fitted("intake_")
         return self.detect_all([*map(self.intake_.guarded, as_scans(scans))], min_score)
 
     def detect_all(self, scans: Sequence[Scan], min_score: float = -math.inf) -> list[Detection]:
