@@ -1,8 +1,7 @@
 """The cascade's speed against SSD300, and its accuracy in other conditions."""
 
-import sys
-import time
-from collections.abc import Sequence
+import shutil
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -10,17 +9,19 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from benchmarks.common import header, parts, real_data, row
+from benchmarks.common import header, parts, real_data, row, timed
 from benchmarks.detection_study import cells
 from xraybow import boxes, load_dataset, load_model, save_model
+from xraybow.benchmark import measuring
 from xraybow.benchmark.measuring import decoded
-from xraybow.cascade.recipe import CLASSIFY, PROPOSE, VERIFY
+from xraybow.cascade.recipe import CLASSIFY, PRESETS, PROPOSE, VERIFY
+from xraybow.datasets.results import read_detections
 from xraybow.detection import CascadeDetector
 from xraybow.evaluation import rank_classes, summarise
 from xraybow.geometry import Geometry
 from xraybow.parallel import single_threaded_libraries
 from xraybow.report.table import percent
-from xraybow.scan import Dataset, Scan, View
+from xraybow.scan import Dataset, Detection, Scan, View
 from xraybow.simulation import CLASSES, simulate_dataset
 
 _MODELS = Path("runs/benchmark-models")
@@ -40,13 +41,27 @@ def trained(name: str, scans: Sequence[Scan], **settings: object) -> CascadeDete
     return load_model(path)
 
 
-def scores(model: CascadeDetector, scans: Sequence[Scan]) -> list[str]:
-    found, classes = model.predict(scans), opixray().classes
+def scores(found: Sequence[Detection], scans: Sequence[Scan]) -> list[str]:
+    classes = opixray().classes
     summary = summarise(scans, rank_classes(scans, found, classes))
     return [
         percent(summary["map"], summary["intervals"]["map"]),
         *(100 * summary["ap"][c] for c in classes),
     ]
+
+
+def costs() -> None:
+    """Trains both presets afresh, for `speed` too."""
+    header("on OPIXray", "mAP", "training, min", "its GB", "model, MB", "parameters, M", "GFLOPs")
+    for preset in PRESETS:
+        path, found = _MODELS / f"{preset}.xbow", _MODELS / "detections.json"
+        cost = measuring.isolated(measuring.train, CascadeDetector(preset), opixray(), path)
+        cost |= measuring.isolated(measuring.test, path, opixray(), found, -1)
+        shutil.rmtree(_MODELS / ".checkpoints")
+        training = cost["training_s"] / 60, cost["training_mb"] / 1000
+        size = cost["size_mb"], cost["parameters"] / 1e6, cost["gflops"]
+        mean = scores(read_detections(found, opixray()), opixray().test)[0]
+        row([f"`{preset}`", mean, *training, *size])
 
 
 def speed() -> None:
@@ -56,48 +71,41 @@ def speed() -> None:
 
     from xraybow.baselines import networks
 
-    scans = [decoded(scan) for scan in opixray().test[::60]]
-    bags = [decoded(scan) for scan in simulated().test[:20]]
-    models = {name: trained(name, opixray().train, preset=name) for name in ("default", "fast")}
-    four_views = trained("4-views", simulated().train)
-    # No score passes the threshold, so the network is spared its non-maximum suppression.
+    # No score passes the threshold, so the networks are spared their non-maximum suppression.
     ssd = ssd300_vgg16(weights_backbone=None, num_classes=6, score_thresh=1.0)
     with_doam = networks.build("ssd", "doam", networks.load_backbone("ssd", "vgg16", False), 3, [])
     with_doam.score_thresh = 1.0
+    scans, bags = [decoded(scan) for scan in opixray().test[::60]], simulate_dataset(200, 20, 31)
+    cases = {
+        f"`{name}`": (trained(name, opixray().train, preset=name), scans, "SSD300", ssd)
+        for name in PRESETS
+    }
+    cases["`default`, 4 simulated views to 3D boxes"] = (
+        trained("200-bags", bags.train),
+        [decoded(scan) for scan in bags.test],
+        "SSD300+DOAM on one view",
+        with_doam,
+    )
 
-    def mean_ms(work: object, items: Sequence[Scan]) -> float:
+    def mean_ms(work: Callable[[Scan], object], items: Sequence[Scan]) -> float:
         work(items[0])
-        start = time.perf_counter()
-        for item in items:
-            work(item)
-        return 1000 * (time.perf_counter() - start) / len(items)
+        return timed(lambda: [work(item) for item in items], 3)[0] / len(items)
 
-    def network_ms(network: torch.nn.Module, items: Sequence[Scan]) -> float:
+    def network_ms(network: torch.nn.Module, items: Sequence[Scan], threads: int) -> float:
+        torch.set_num_threads(threads)
         network.eval().to(memory_format=torch.channels_last)
         with torch.inference_mode():
-            return mean_ms(lambda scan: network([tensor(scan.views[0])]), items)
+            return mean_ms(lambda scan: network([tensor(scan.views[0])]), items[:5])
 
     def tensor(view: View) -> torch.Tensor:
         return torch.from_numpy(cv2.resize(view.image(), (300, 300))).permute(2, 0, 1) / 255
 
-    header("threads", "detector", "ms", "rival", "its ms", "ratio")
-    for threads in (1, 2):
-        torch.set_num_threads(threads)
-        theirs = network_ms(ssd, scans[:12])
-        cases = [(name, model, scans, "SSD300", theirs) for name, model in models.items()]
-        cases.append(
-            (
-                "4 simulated views",
-                four_views,
-                bags,
-                "SSD300+DOAM, 1 view",
-                network_ms(with_doam, bags[:12]),
-            )
-        )
-        for name, model, items, rival, its in cases:
-            with single_threaded_libraries():
-                ours = mean_ms(model.detect, items)
-            row([threads, name, ours, rival, its, f"{its / ours:.1f}x"])
+    header("preset", "ms", "rival", "its ms, one thread", "ratio", "its ms, two threads", "ratio")
+    for name, (model, items, rival, network) in cases.items():
+        with single_threaded_libraries():
+            ours = mean_ms(model.detect, items)
+        one, two = (network_ms(network, items, threads) for threads in (1, 2))
+        row([name, ours, rival, one, f"{one / ours:.1f}x", two, f"{two / ours:.1f}x"])
 
 
 def grey() -> None:
@@ -112,7 +120,7 @@ def grey() -> None:
         for split in (data.train, data.test)
     )
     header("images", "mAP", *data.classes)
-    row(["grey", *scores(trained("grey", train), test)])
+    row(["grey", *scores(trained("grey", train).predict(test), test)])
 
 
 def examples() -> None:
@@ -124,7 +132,8 @@ def examples() -> None:
         chosen = {
             s.name: s for c in data.classes for s in [s for s in shuffled if s.holds(c)][:count]
         }
-        row([count, *scores(trained(f"{count}-examples", list(chosen.values())), data.test)])
+        model = trained(f"{count}-examples", list(chosen.values()))
+        row([count, *scores(model.predict(data.test), data.test)])
 
 
 def validation_split() -> tuple[list[Scan], list[Scan]]:
@@ -147,7 +156,7 @@ def ablation() -> None:
         name: trained(name, train, preset=each, effort=0.25) for name, each in variants.items()
     }
     for name, model in models.items():
-        row([name, *scores(model, held_out)])
+        row([name, *scores(model.predict(held_out), held_out)])
     model, whole = models["all"], models["all"].chain_
     first, second, third = whole.stages
     silent = [
@@ -161,7 +170,7 @@ def ablation() -> None:
         "only the best vote counts": lone,
     }.items():
         model.chain_ = whole._replace(stages=stages)
-        row([name, *scores(model, held_out)])
+        row([name, *scores(model.predict(held_out), held_out)])
     model.chain_ = whole
     errors(model, held_out)
 
@@ -224,5 +233,5 @@ def two_views() -> None:
 
 
 if __name__ == "__main__":
-    studies = (speed, grey, examples, ablation, views, two_views)
-    parts({each.__name__.replace("_", "-"): each for each in studies}, sys.argv[1:])
+    studies = (costs, speed, grey, examples, ablation, views, two_views)
+    parts({each.__name__.replace("_", "-"): each for each in studies})

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import sys
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -31,11 +32,15 @@ def coco_ap(
             for k, (i, item) in enumerate(objects, 1)
         ],
     }
-    named = ((s.name, [s.name], [d for d in found if d.scan == s.name]) for s in scans)
+    by_scan = defaultdict(list)
+    for each in found:
+        by_scan[each.scan].append(each)
+    named = ((scan.name, [scan.name], by_scan[scan.name]) for scan in scans)
     with contextlib.redirect_stdout(io.StringIO()):
         truth.createIndex()
         scorer = COCOeval(truth, truth.loadRes(list(entries(named, classes))), "bbox")
-        scorer.params.iouThrs = [0.5]
+        scorer.params.iouThrs, scorer.params.maxDets = [0.5], [100]
+        scorer.params.areaRng = scorer.params.areaRng[:1]
         scorer.evaluate()
         scorer.accumulate()
     return scorer.eval["precision"][0, :, :, 0, -1].mean(axis=0).tolist()

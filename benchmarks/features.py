@@ -17,6 +17,7 @@ from benchmarks import vlfeat
 from benchmarks.common import header, parts, real_data, row, timed
 from xraybow.datasets.images import read_image
 from xraybow.features import Frames, Picture, adapt_affine, describe, describe_many, detect
+from xraybow.features.blurring import blur
 from xraybow.parallel import parallel_map, single_threaded_libraries
 
 
@@ -45,6 +46,9 @@ def stages(image: np.ndarray) -> None:
         factor = vlfeat.matched(grey, method, count)
         return lambda: vlfeat.Covariant(grey, method, factor)
 
+    blurred = run(lambda: cv2.GaussianBlur(grey, (11, 11), 1.8, borderType=cv2.BORDER_REPLICATE))
+    ms = timed(lambda: blur(grey, 1.8))[0]
+    row([size, "Gaussian blur", "", ms, "OpenCV", "", blurred[0], f"{blurred[0] / ms:.1f}x"])
     count = len(points("harris", 5000)())
     harris = run(lambda: cv2.goodFeaturesToTrack(bytes_, count, 1e-6, 1, useHarrisDetector=True))
     compare(size, "Harris", points("harris", count), {"OpenCV": harris})

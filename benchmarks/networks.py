@@ -35,6 +35,7 @@ def sizes() -> None:
 
 def fit(design: str, epochs: int, rate: float, backbone: str | None = None) -> None:
     """Train on 16 real images, and score those same images."""
+    header("network", "backbone", "epochs", "mAP on its training images", "minutes")
     scans = load_dataset(real_data() / "opixray").train[::400][:16]
     start = time.perf_counter()
     preset = Preset(epochs, 4, rate, 0, modern=True, distort=False)
@@ -56,7 +57,6 @@ if __name__ == "__main__":
     fits = {
         "ssd": (30, 2e-4),
         "yolov3": (40, 5e-4, "none"),
-        "fcos": (150, 5e-4, "none"),
         "fcos-light": (30, 5e-4),
     }
     parts({"sizes": sizes} | {name: partial(fit, name, *each) for name, each in fits.items()})
