@@ -238,7 +238,8 @@ def scoring_peer() -> None:
 def _cost(call: Callable[[], Any]) -> tuple[float, float]:
     """Milliseconds, and the most megabytes of arrays and objects that the call holds."""
     gc.freeze()  # or only the longer call would pay for a walk over every other live object
-    milliseconds = timed(call, 7, 0.7)[0]
+    # The first run also pays for memory that the process has never touched.
+    milliseconds = min(timed(call, 5, 0.3)[0] for _ in range(3))
     tracemalloc.start()
     call()
     peak = tracemalloc.get_traced_memory()[1]

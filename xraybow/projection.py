@@ -14,6 +14,7 @@ from xraybow.errors import InputError
 from xraybow.features.picture import full_scale_of
 
 _SURROUND_PERCENTILE = 75
+_BLEED = np.array([-2, -2, 3, 3])  # of interpolation, beyond the box
 
 
 def cut_threat(image: np.ndarray, box: Box) -> np.ndarray:
@@ -48,9 +49,13 @@ def project_threat(
         raise InputError(f"the threat {threat.shape} and image {image.shape} differ in channels")
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     half = np.array(threat.shape[1::-1]) / 2
-    move = np.column_stack([turn, np.subtract(centre, 0.5) - turn @ (half - 0.5)])
-    stopped = cv2.warpAffine(1 - threat.astype(np.float32), move, image.shape[1::-1])
-    shown = image * (1 - stopped.reshape(image.shape))
     reach = np.abs(turn) @ half
-    box = boxes.clip(np.r_[centre - reach, centre + reach], image.shape)
-    return (shown if image.dtype.kind == "f" else np.rint(shown)).astype(image.dtype), box
+    around = np.r_[centre - reach, centre + reach]
+    x0, y0, x1, y1 = map(int, boxes.clip(around + _BLEED, image.shape))
+    shown = image.copy()
+    if (window := shown[y0:y1, x0:x1]).size:
+        move = np.column_stack([turn, np.subtract(centre, (x0, y0)) - 0.5 - turn @ (half - 0.5)])
+        stopped = cv2.warpAffine(1 - threat.astype(np.float32), move, window.shape[1::-1])
+        darker = window * (1 - stopped.reshape(window.shape))
+        window[:] = darker if image.dtype.kind == "f" else np.rint(darker)
+    return shown, boxes.clip(around, image.shape)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -62,14 +63,14 @@ def rank_detections(
     for each in detections:
         if each.label == label:
             by_scan[each.scan].append(each)
-    rows, truth, sizes = list[tuple[float, ...]](), list[Box](), []
+    values, truth, sizes = list[float](), list[Box](), list[int]()
     for index, scan in enumerate(scans):
         for guesses, ordinary, difficult in spaces_of(scan, by_scan.get(scan.name, []), label):
-            sizes.append((index, len(guesses), len(truth), len(ordinary), len(difficult)))
-            rows += guesses
+            sizes += index, len(guesses), len(truth), len(ordinary), len(difficult)
+            values += chain.from_iterable(guesses)
             truth += ordinary + difficult
     owners, counts, starts, wanted, unwanted = np.array(sizes, np.intp).reshape(-1, 5).T
-    found = np.array(rows, float).reshape(-1, 1 + corners)
+    found = np.array(values, float).reshape(-1, 1 + corners)
     order = np.argsort(-found[:, 0], kind="stable")
     found, space = found[order], np.repeat(np.arange(len(counts)), counts)[order]
 

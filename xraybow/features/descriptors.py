@@ -126,13 +126,20 @@ def describe_many(
     for name in descriptors:
         band, of_gradients, cells = choose("descriptor", name, DESCRIPTORS)
         if isinstance(cells, Strip):
-            sheets = Sheets.of([halvings(getattr(picture, band), _STRIP_HALVINGS)])
-            found[name] = cells.describe_one(sheets, 0, frames.maps / _STRIP_UNITS).T.copy()
+            found[name] = _strips(getattr(picture, band), frames, cells)
         else:
             groups.setdefault((band, of_gradients), {})[name] = cells
     for (band, of_gradients), layouts in groups.items():
         found |= _histograms(getattr(picture, band), frames, of_gradients, layouts, root)
     return [found[name] for name in descriptors]
+
+
+def _strips(image: np.ndarray, frames: Frames, strip: Strip) -> np.ndarray:
+    sheets, maps = Sheets.of([halvings(image, _STRIP_HALVINGS)]), frames.maps / _STRIP_UNITS
+    found = np.empty((len(frames), strip.size), np.float32)
+    for start in range(0, len(frames), CHUNK):
+        found[start : start + CHUNK] = strip.describe_one(sheets, 0, maps[start : start + CHUNK]).T
+    return found
 
 
 def _histograms(
