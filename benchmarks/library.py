@@ -1,6 +1,6 @@
 """Every call of the Python API, at a usual size and at ten times that.
 
-The inputs are real bags and seeds that no other benchmark, test or tuning has used.
+The inputs are real bags and fresh seeds.
 """
 
 import gc

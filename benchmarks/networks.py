@@ -54,9 +54,5 @@ def fit(design: str, epochs: int, rate: float, backbone: str | None = None) -> N
 
 
 if __name__ == "__main__":
-    fits = {
-        "ssd": (30, 2e-4),
-        "yolov3": (40, 5e-4, "none"),
-        "fcos-light": (30, 5e-4),
-    }
+    fits = {"ssd": (30, 2e-4), "yolov3": (40, 5e-4, "none"), "fcos-light": (30, 5e-4)}
     parts({"sizes": sizes} | {name: partial(fit, name, *each) for name, each in fits.items()})

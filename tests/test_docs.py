@@ -21,6 +21,11 @@ def blocks(page, language):
     return "\n".join(re.findall(rf"```{language}\n(.*?)```", PAGES[page], re.S))
 
 
+def test_the_pages_with_examples_still_have_them():
+    for page in ("README.md", "features.md", "geometry.md", "screening.md"):
+        assert blocks(page, "python"), page
+
+
 @pytest.mark.parametrize("page", [page for page in sorted(PAGES) if blocks(page, "python")])
 def test_the_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

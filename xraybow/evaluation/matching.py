@@ -83,11 +83,11 @@ def rank_detections(
         fits = fit(found[left, 1:], true[starts[space[left]] + k])
         better = fits > quality[left]
         best[left[better]], quality[left[better]] = k, fits[better]
-    matched = quality >= least
-    hits = np.flatnonzero(matched & (best < wanted[space]))
+    matched, on_ordinary = quality >= least, best < wanted[space]
+    hits = np.flatnonzero(matched & on_ordinary)
     correct = np.zeros(len(found), bool)
     correct[hits[np.unique(starts[space[hits]] + best[hits], return_index=True)[1]]] = True
-    counted = ~matched | (best < wanted[space])
+    counted = ~matched | on_ordinary
     positives = np.bincount(owners, wanted, len(scans)).astype(int)
     return Ranking(found[counted, 0], correct[counted], owners[space][counted], positives)
 

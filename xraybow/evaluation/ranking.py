@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import sparse
 
 ALARM_RATES = (0.001, 0.01, 0.05, 0.1, 0.2)
@@ -28,7 +27,7 @@ class Ranking:
     positives: np.ndarray
 
     @classmethod
-    def of(cls, guesses: ArrayLike, positives: Sequence[int]) -> "Ranking":
+    def of(cls, guesses: Sequence[tuple[float, bool, int]], positives: Sequence[int]) -> "Ranking":
         """From rows of `(score, correct, scan)` in any order."""
         rows = np.array(guesses, float).reshape(-1, 3)
         scores, correct, scans = rows[np.argsort(-rows[:, 0], kind="stable")].T
