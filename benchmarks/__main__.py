@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from xraybow import storage
+from xraybow._runtime import storage
 
 PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
 TABLE = re.compile(r"<!-- (\w+) ([\w-]+) -->\n(?:\|.*\n)*")

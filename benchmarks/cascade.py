@@ -11,17 +11,18 @@ import numpy as np
 
 from benchmarks.common import header, parts, real_data, row, timed
 from benchmarks.detection_study import cells
-from xraybow import boxes, load_dataset, load_model, save_model
-from xraybow.benchmark import measuring
-from xraybow.benchmark.measuring import decoded
-from xraybow.cascade.recipe import CLASSIFY, PRESETS, PROPOSE, VERIFY
+from xraybow import load_dataset, load_model, save_model
+from xraybow._runtime.parallel import single_threaded_libraries
+from xraybow.baselines import measuring
+from xraybow.baselines.measuring import decoded
+from xraybow.core import boxes
+from xraybow.core.geometry import Geometry
+from xraybow.core.scan import Dataset, Detection, Scan, View
 from xraybow.datasets.results import read_detections
 from xraybow.detection import CascadeDetector
+from xraybow.detection.cascade.config import CLASSIFY, PRESETS, PROPOSE, VERIFY
 from xraybow.evaluation import rank_classes, summarise
-from xraybow.geometry import Geometry
-from xraybow.parallel import single_threaded_libraries
 from xraybow.report.table import percent
-from xraybow.scan import Dataset, Detection, Scan, View
 from xraybow.simulation import CLASSES, simulate_dataset
 
 _MODELS = Path("runs/benchmark-models")
@@ -157,7 +158,7 @@ def ablation() -> None:
     }
     for name, model in models.items():
         row([name, *scores(model.predict(held_out), held_out)])
-    model, whole = models["all"], models["all"].chain_
+    model, whole = models["all"], models["all"].cascade_
     first, second, third = whole.stages
     silent = [
         stage._replace(recipe=stage.recipe._replace(weight=1e-9)) for stage in (first, second)
@@ -169,9 +170,9 @@ def ablation() -> None:
         "only stage 3 scores": [*silent, third],
         "only the best vote counts": lone,
     }.items():
-        model.chain_ = whole._replace(stages=stages)
+        model.cascade_ = whole._replace(stages=stages)
         row([name, *scores(model.predict(held_out), held_out)])
-    model.chain_ = whole
+    model.cascade_ = whole
     errors(model, held_out)
 
 
@@ -180,15 +181,13 @@ def errors(model: CascadeDetector, scans: Sequence[Scan], sure: float = 0.15) ->
     for scan in scans:
         found = sorted(model.predict([scan], sure), key=lambda each: -each.score)
         for item in scan.views[0].objects:
-            near = next((d for d in found if boxes.overlap(d.boxes[0], item.box) > 0.15), None)
+            near = next((d for d in found if boxes.iou(d.boxes[0], item.box) > 0.15), None)
             if near is None or near.label != item.label:
                 counts["wrong class" if near else "missed"] += 1
             else:
-                counts[
-                    "found" if boxes.overlap(near.boxes[0], item.box) >= 0.5 else "loose box"
-                ] += 1
+                counts["found" if boxes.iou(near.boxes[0], item.box) >= 0.5 else "loose box"] += 1
         counts["false alarms"] += sum(
-            boxes.overlap(d.boxes[0], scan.views[0].boxes()).max(initial=0) <= 0.15 for d in found
+            boxes.iou(d.boxes[0], scan.views[0].boxes()).max(initial=0) <= 0.15 for d in found
         )
     header(*counts)
     row(map(int, counts.values()))

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import xraybow
 from benchmarks.common import header, parts, real_data, row
+from xraybow._runtime.parallel import parallel_map
 from xraybow.classification import BagClassifier
+from xraybow.core.scan import Dataset, Scan, single_views
 from xraybow.encoding import BagOfWords
+from xraybow.encoding.extraction import parse_feature
 from xraybow.evaluation import rank_bags, summarise
-from xraybow.extraction import parse_feature
 from xraybow.kernels import KERNELS
-from xraybow.parallel import parallel_map
 from xraybow.report.table import percent
-from xraybow.scan import Dataset, Scan, single_views
 from xraybow.simulation import simulate_dataset
 
 # The paper's positive bags, in training and in testing.

@@ -10,10 +10,11 @@ from pathlib import Path
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from xraybow import boxes, load_dataset
+from xraybow import load_dataset
+from xraybow.core import boxes
+from xraybow.core.scan import Detection, Scan
 from xraybow.datasets.results import entries, read_detections
 from xraybow.evaluation import rank_detections
-from xraybow.scan import Detection, Scan
 
 
 def coco_ap(

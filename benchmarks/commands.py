@@ -14,9 +14,9 @@ import cv2
 import numpy as np
 
 from benchmarks.common import header, parts, real_data, row
+from xraybow.core.geometry import Geometry
+from xraybow.core.scan import Scan, View
 from xraybow.datasets import multiview
-from xraybow.geometry import Geometry
-from xraybow.scan import Scan, View
 from xraybow.simulation import simulate_dataset
 
 _TRAIN, _TEST, _SEED = 60, 30, 78

@@ -9,14 +9,14 @@ import numpy as np
 
 from benchmarks.classification_study import channels
 from benchmarks.common import header, parts, row
+from xraybow._runtime.parallel import parallel_map
+from xraybow.core.geometry import Geometry
+from xraybow.core.scan import Dataset, Detection, Scan
 from xraybow.detection import SubwindowDetector
+from xraybow.detection.methods import make_detector
 from xraybow.encoding import BagOfWords, Words
 from xraybow.evaluation import rank_classes, summarise
-from xraybow.geometry import Geometry
-from xraybow.methods import make_detector
-from xraybow.parallel import parallel_map
 from xraybow.report.table import percent
-from xraybow.scan import Dataset, Detection, Scan
 from xraybow.simulation import CLASSES, simulate_dataset
 
 _ALL_FIVE = "heslap-sift+cspin,harlap-sift+cspin,super-cspin"

@@ -15,10 +15,10 @@ from skimage.segmentation import slic
 
 from benchmarks import vlfeat
 from benchmarks.common import header, parts, real_data, row, timed
+from xraybow._runtime.parallel import parallel_map, single_threaded_libraries
 from xraybow.datasets.images import read_image
 from xraybow.features import Frames, Picture, adapt_affine, describe, describe_many, detect
 from xraybow.features.blurring import blur
-from xraybow.parallel import parallel_map, single_threaded_libraries
 
 
 def compare(size: str, stage: str, ours: Callable[[], Any], peers: dict[str, tuple]) -> None:

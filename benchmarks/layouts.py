@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from xraybow import storage
+from xraybow._runtime import storage
 from xraybow.datasets.images import encode_image
 
 _BOX = (10, 20, 50, 60)

@@ -17,17 +17,17 @@ from benchmarks import layouts
 from benchmarks.coco import coco_ap
 from benchmarks.common import header, parts, real_data, row, timed
 from xraybow import imaging, load_dataset, load_model, make_detector, save_model
-from xraybow.calibration import Markers, calibrate
+from xraybow._runtime.parallel import single_threaded_libraries
 from xraybow.classification import BagClassifier
+from xraybow.core.calibration import Markers, calibrate
+from xraybow.core.scan import Annotation, Dataset, Detection, Scan, View
 from xraybow.datasets.images import read_image
 from xraybow.datasets.results import read_detections, write_detections
 from xraybow.evaluation import rank_classes, summarise
 from xraybow.features import DESCRIPTORS, DETECTORS, Frames, Picture, describe, detect
 from xraybow.kernels import KERNELS
-from xraybow.parallel import single_threaded_libraries
 from xraybow.projection import project_threat
 from xraybow.report import plots
-from xraybow.scan import Annotation, Dataset, Detection, Scan, View
 from xraybow.search import Points, best_box, best_linked_boxes
 from xraybow.simulation import scanner, simulate_dataset
 from xraybow.svm import KernelSVM

@@ -10,7 +10,7 @@ from xraybow import load_dataset
 from xraybow.baselines import inference, networks
 from xraybow.baselines.detector import NetworkDetector
 from xraybow.baselines.presets import Preset
-from xraybow.benchmark.published import COSTS
+from xraybow.baselines.published import COSTS
 from xraybow.evaluation import rank_detections
 
 

@@ -10,11 +10,11 @@ import cv2
 import numpy as np
 
 from benchmarks.common import real_data, timed
-from xraybow.calibration import calibrate
+from xraybow.core.calibration import calibrate
+from xraybow.core.scan import Detection, Scan
 from xraybow.datasets.images import encode_image, file_view
 from xraybow.datasets.markers import read_markers
 from xraybow.report.overlays import overlay
-from xraybow.scan import Detection, Scan
 from xraybow.search import Points, best_linked_boxes
 
 _CELL = 2  # pixels a point

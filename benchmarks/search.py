@@ -9,11 +9,11 @@ import numpy as np
 
 from benchmarks import textbook
 from benchmarks.common import header, parts, row, timed
+from xraybow.core.scan import Dataset, View, as_scans
 from xraybow.detection import SubwindowDetector
-from xraybow.detection.locating import Locator
-from xraybow.detection.problem import Example, Localisation
+from xraybow.detection.ess.locating import Locator
+from xraybow.detection.ess.problem import Example, Localisation
 from xraybow.encoding import BagOfWords, Words
-from xraybow.scan import Dataset, View, as_scans
 from xraybow.search import Points, best_box, best_linked_boxes
 from xraybow.simulation import scanner, simulate_dataset
 from xraybow.ssvm import NSlackSVM

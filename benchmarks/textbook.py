@@ -9,9 +9,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from xraybow import boxes
-from xraybow.geometry import Geometry
-from xraybow.jit import kernel
+from xraybow._runtime.jit import compiled
+from xraybow.core import boxes
+from xraybow.core.geometry import Geometry
 from xraybow.search import Points, SizeLimits
 from xraybow.search.approximate import LEEWAY, close_views
 from xraybow.search.grid import cell_limits
@@ -20,7 +20,7 @@ from xraybow.search.sections import tunnel
 MAX_STEPS = 12_000_000
 
 
-@kernel
+@compiled
 def integral_images(
     x: np.ndarray, y: np.ndarray, w: np.ndarray, height: int, width: int
 ) -> np.ndarray:
@@ -38,7 +38,7 @@ def integral_images(
     return tables
 
 
-@kernel
+@compiled
 def _sum(tables: np.ndarray, sign: int, left: int, top: int, right: int, bottom: int) -> float:
     left, right = max(left, 0), min(right, tables.shape[1] - 1)
     top, bottom = max(top, 0), min(bottom, tables.shape[0] - 1)
@@ -48,7 +48,7 @@ def _sum(tables: np.ndarray, sign: int, left: int, top: int, right: int, bottom:
     return tables[bottom, right, sign] - tables[bottom, left, sign] - upper
 
 
-@kernel
+@compiled
 def _halves(states: np.ndarray, parent: int, free: int) -> tuple[np.ndarray, bool]:
     """Split the parent's widest interval into rows `parent` and `free`, unless it is one point."""
     if free == len(states):
@@ -67,7 +67,7 @@ def _halves(states: np.ndarray, parent: int, free: int) -> tuple[np.ndarray, boo
     return states, low < high
 
 
-@kernel
+@compiled
 def search_2d(tables: np.ndarray, ranges: np.ndarray) -> float:
     """The best score with (left, top, right, bottom) each in its inclusive range.
 
@@ -96,7 +96,7 @@ def best_score(xy: np.ndarray, weights: np.ndarray, shape: tuple[int, int]) -> f
     return search_2d(tables, np.array([0, width, 0, height] * 2))
 
 
-@kernel
+@compiled
 def _search_5d(
     tables: tuple, middles: np.ndarray, zooms: np.ndarray, ranges: np.ndarray
 ) -> np.ndarray:

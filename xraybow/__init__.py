@@ -3,20 +3,27 @@
 import importlib
 from typing import Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Everything loads on first use, so that `import xraybow` does not wait for Numba.
 _MODULES = {
-    "boxes", "calibration", "classification", "datasets", "detection", "encoding", "evaluation",
-    "features", "geometry", "imaging", "kernels", "projection", "scan", "search", "simulation",
-    "softwords", "ssvm", "svm", "vocabulary",
+    "classification", "core", "datasets", "detection", "encoding", "evaluation", "features",
+    "imaging", "kernels", "projection", "screening", "search", "simulation", "ssvm", "svm",
+    "vocabulary",
 }  # fmt: skip
 _HOMES = {
-    "InputError": "errors",
+    "Annotation": "core.scan",
+    "Dataset": "core.scan",
+    "Detection": "core.scan",
+    "Geometry": "core.geometry",
+    "InputError": "core.errors",
+    "Scan": "core.scan",
+    "Verdict": "screening.verdict",
+    "View": "core.scan",
     "load_dataset": "datasets",
-    "load_model": "models",
-    "make_detector": "methods",
-    "save_model": "models",
+    "load_model": "_runtime.model_files",
+    "make_detector": "detection.methods",
+    "save_model": "_runtime.model_files",
 }
 
 

@@ -8,14 +8,14 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from xraybow.alarm import DEFAULT_RATE, Alarm, fit_alarm
+from xraybow._runtime.parallel import parallel_map
+from xraybow.core.errors import InputError, require_known
+from xraybow.core.scan import Scan, as_scans, class_names, single_views
 from xraybow.encoding import fit_encoder
-from xraybow.errors import InputError, require_known
-from xraybow.folds import assign_folds
-from xraybow.intake import Intake
+from xraybow.evaluation.folds import assign_folds
 from xraybow.kernels import KERNELS
-from xraybow.parallel import parallel_map
-from xraybow.scan import Scan, as_scans, class_names, single_views
+from xraybow.screening.input_spec import InputSpec
+from xraybow.screening.thresholds import DEFAULT_RATE, Alarm, fit_alarm
 from xraybow.svm import KernelSVM
 from xraybow.vocabulary import shares
 
@@ -77,7 +77,7 @@ class BagClassifier(BaseEstimator):
             if not any(scan.holds(label) is False for scan in scans):
                 raise InputError(f"every training scan holds {label!r}; some must be without it")
         self.encoder_ = fit_encoder(self, scans)
-        self.intake_ = Intake.of(scans, self.n_jobs)
+        self.input_spec_ = InputSpec.of(scans, self.n_jobs)
         return self.fit_counts(scans, self.count(scans))
 
     def count(self, scans: Sequence[Scan]) -> list[np.ndarray]:
@@ -114,7 +114,7 @@ class BagClassifier(BaseEstimator):
     def decision_function(self, scans: Sequence[Scan | np.ndarray]) -> np.ndarray:
         """`(scans, classes)` scores, in the order of `classes_`. Above 0 means present."""
         check_is_fitted(self)
-        return self.decide_counts(self.count([*map(self.intake_.guarded, as_scans(scans))]))
+        return self.decide_counts(self.count([*map(self.input_spec_.validated, as_scans(scans))]))
 
     def predict(self, scans: Sequence[Scan | np.ndarray]) -> np.ndarray:
         """`(scans, classes)` booleans."""

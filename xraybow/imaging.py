@@ -12,9 +12,9 @@ from functools import cache
 import cv2
 import numpy as np
 
-from xraybow.errors import InputError
-from xraybow.jit import vector_kernel
-from xraybow.simd import log2
+from xraybow._runtime.jit import compiled_fastmath
+from xraybow._runtime.simd import log2
+from xraybow.core.errors import InputError
 
 MAX_ATTENUATION = 8.0
 """Darker than this, a 12-bit detector reads nothing."""
@@ -134,7 +134,7 @@ def _colour_table() -> np.ndarray:
     return table.view(np.uint32).reshape(-1)
 
 
-@vector_kernel
+@compiled_fastmath
 def _negative_log(values: np.ndarray, gain: np.float32) -> None:
     darkest = np.float32(np.exp(-MAX_ATTENUATION))
     for i in range(len(values)):
@@ -142,7 +142,7 @@ def _negative_log(values: np.ndarray, gain: np.float32) -> None:
         values[i] = value if value > np.float32(1e-6) else np.float32(0)
 
 
-@vector_kernel
+@compiled_fastmath
 def _overwrite_with_material(soft: np.ndarray, hard: np.ndarray, curves: np.ndarray) -> None:
     organic_thin, organic_thick, organic_half = curves[0]
     steel_thin, steel_thick, steel_half = curves[1]
@@ -156,7 +156,7 @@ def _overwrite_with_material(soft: np.ndarray, hard: np.ndarray, curves: np.ndar
         soft[i] = min(max(material, opaque, np.float32(0)), np.float32(1))
 
 
-@vector_kernel
+@compiled_fastmath
 def _look_up(
     thickness: np.ndarray, material: np.ndarray, table: np.ndarray, packed: np.ndarray
 ) -> None:

@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from xraybow.errors import InputError
-from xraybow.jit import inline, vector_kernel
-from xraybow.parallel import parallel_map
-from xraybow.simd import WIDE, aligned_zeros, load, log2, repeated, store
+from xraybow._runtime.jit import compiled_fastmath, inline
+from xraybow._runtime.parallel import parallel_map
+from xraybow._runtime.simd import WIDE, aligned_zeros, load, log2, repeated, store
+from xraybow.core.errors import InputError
 
 _INTERSECTION, _CHI_SQUARE, _JENSEN_SHANNON = range(3)
 _ROWS = 6 * WIDE  # of Y, for one task
@@ -116,7 +116,7 @@ def _additive(X: ArrayLike, Y: ArrayLike | None, kind: int, n_jobs: int) -> np.n
     return gram
 
 
-@vector_kernel
+@compiled_fastmath
 def _filled_bins(X: np.ndarray, scale: np.float32) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The non-empty bins and their values, by tile and then row, padded to pairs with zeros."""
     tiles, count = -(-X.shape[1] // _BINS), 4
@@ -146,7 +146,7 @@ def _two_harmonic(a: Any, p: Any, b: Any, q: Any) -> Any:
     return (a * p * second + b * q * first) / (first * second)
 
 
-@vector_kernel
+@compiled_fastmath
 def _against(
     starts: np.ndarray,
     bins: np.ndarray,

@@ -8,9 +8,9 @@ exact for one X-ray energy, close for raw low and high images, and rough for pse
 import cv2
 import numpy as np
 
-from xraybow import boxes
-from xraybow.boxes import Box
-from xraybow.errors import InputError
+from xraybow.core import boxes
+from xraybow.core.boxes import Box
+from xraybow.core.errors import InputError
 from xraybow.features.picture import full_scale_of
 
 _SURROUND_PERCENTILE = 75

@@ -9,8 +9,8 @@ from sklearn.cluster import KMeans
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from xraybow.errors import InputError
-from xraybow.parallel import without_openmp
+from xraybow._runtime.parallel import without_openmp
+from xraybow.core.errors import InputError
 
 SAMPLES_PER_WORD = 30
 _ROUNDS = 8

@@ -4,12 +4,13 @@ import pytest
 torch = pytest.importorskip("torch", reason="the baselines extra is not installed")
 
 import xraybow  # noqa: E402
-from xraybow import InputError, boxes  # noqa: E402
+from xraybow import InputError  # noqa: E402
 from xraybow.baselines import inference, networks, training  # noqa: E402
 from xraybow.baselines.detector import NetworkDetector  # noqa: E402
 from xraybow.baselines.doam import DOAM, _region_means  # noqa: E402
 from xraybow.baselines.inputs import Framing, Sample  # noqa: E402
 from xraybow.baselines.presets import DESIGNS, DOAM_FORMS, RIVALS  # noqa: E402
+from xraybow.core import boxes  # noqa: E402
 
 ANCHORS = [[8 * k, 6 * k] for k in range(1, 10)]
 
@@ -59,7 +60,7 @@ def test_boxes_follow_their_pixels_through_distortion(rng, side):
         sample = Sample(image, np.array([[60.0, 80, 130, 110]]), np.array([1]))
         moved = Framing(side, True, 1).distort(sample, rng)
         y, x = np.nonzero(moved.image[..., 0] < 128)
-        assert boxes.overlap(moved.boxes, (x.min(), y.min(), x.max() + 1, y.max() + 1)) > 0.93
+        assert boxes.iou(moved.boxes, (x.min(), y.min(), x.max() + 1, y.max() + 1)) > 0.93
 
 
 def test_training_resumes_and_the_model_saves(small_set, tmp_path, monkeypatch):

@@ -13,12 +13,13 @@ import numpy as np
 import pytest
 
 import xraybow
-from xraybow import cache, screening
-from xraybow.benchmark import measuring
+from xraybow._runtime import cache
+from xraybow.baselines import measuring
 from xraybow.cli import main
 from xraybow.datasets.images import read_image
 from xraybow.encoding import BagOfWords
-from xraybow.extraction import Extractor
+from xraybow.encoding.extraction import Extractor
+from xraybow.screening import journal
 
 
 def run(*arguments):
@@ -123,8 +124,8 @@ def test_a_killed_run_resumes_without_loss_or_repeats(small_set, one_view, tmp_p
         time.sleep(0.002)
     child.kill()
     child.wait()
-    screened, screen = [], screening.screen
-    monkeypatch.setattr(screening, "screen", lambda *a: screened.append(a[-1]) or screen(*a))
+    screened, screen = [], journal.screen
+    monkeypatch.setattr(journal, "screen", lambda *a: screened.append(a[-1]) or screen(*a))
     assert run(*command, tmp_path / "a") == 0
     assert 0 < len(screened) < 160
     assert run(*command, tmp_path / "b") == 0
@@ -255,7 +256,7 @@ def test_screening_with_a_cascade_does_not_wait_for_scikit_learn(small_set, one_
     command = ["predict", one_view, small_set / "images/test-00000_0.png", "--out", tmp_path]
     timed = [sys.executable, "-X", "importtime", "-m", "xraybow", *command]
     imported = subprocess.run(timed, capture_output=True, text=True, check=True).stderr
-    assert "xraybow.cascade" in imported and "sklearn" not in imported
+    assert "xraybow.detection.cascade" in imported and "sklearn" not in imported
 
 
 def test_without_torch_a_network_gives_the_install_command(small_set, tmp_path):

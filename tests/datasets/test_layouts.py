@@ -7,9 +7,9 @@ import pytest
 
 import xraybow
 from xraybow import InputError
+from xraybow.core.scan import Annotation, Detection
 from xraybow.datasets.images import read_image
 from xraybow.datasets.results import read_detections, write_detections, write_scores
-from xraybow.scan import Annotation, Detection
 from xraybow.simulation import simulate_scan
 
 

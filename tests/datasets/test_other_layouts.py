@@ -129,7 +129,7 @@ def picture(seed):
 
 def build(folder, files, messy=False):
     folder = folder / ("行李 scans" if messy else "set")
-    contents = {
+    foreground_box = {
         f"{stem}.{'PNG' if messy and 'dataset.json' not in files else 'png'}": cv2.imencode(
             ".png", picture(k)
         )[1].tobytes()
@@ -139,8 +139,8 @@ def build(folder, files, messy=False):
         if name != "images" and messy:
             text = text.replace(" ", "\t") if name.endswith(".txt") else text
             text = "\ufeff" + (text + "\n").replace("\n", "\r\n\r\n").replace("Gun", "手枪 gun")
-        contents |= {} if name == "images" else {name: text.encode()}
-    for name, content in contents.items():
+        foreground_box |= {} if name == "images" else {name: text.encode()}
+    for name, content in foreground_box.items():
         path = folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)

@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage
 
 from xraybow.features import Frames, describe
-from xraybow.features.sheets import Sheets, halvings
+from xraybow.features.packed_pyramids import PackedPyramids, gaussian_pyramid
 from xraybow.features.strips import LUMA, MATERIAL, Axis, Strip
 
 SMALL = Strip(Axis(3, 2, 1.0, 9), Axis(2, 3, 0.8, 5), (LUMA, MATERIAL))
@@ -36,11 +36,11 @@ def plain_strip(strip, layers):
 @pytest.mark.parametrize("count", [0, 1, 70])
 def test_strips_equal_the_plain_version_with_layers_and_beyond_the_edges(rng, count):
     images = [rng.integers(0, 256, (h, w, 3), np.uint8) for h, w in ((30, 41), (2, 2), (25, 20))]
-    sheets = Sheets.of(halvings(image, 1) for image in images)
+    pyramids = PackedPyramids.of(gaussian_pyramid(image, 1) for image in images)
     which, gains = rng.integers(3, size=(2, count)), rng.uniform(0, 1, (2, count))
     maps = np.dstack([rng.normal(size=(2 * count, 2, 2)), rng.uniform(-5, 45, (2 * count, 2))])
     maps = maps.reshape(2, count, 2, 3)
-    described = SMALL.describe(sheets, which, maps, gains)
+    described = SMALL.describe(pyramids, which, maps, gains)
     assert described.shape == (SMALL.size, count)
     for i, column in enumerate(described.T):
         layers = [(images[which[k, i]], maps[k, i], gains[k, i]) for k in range(2)]

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from xraybow import InputError, boxes
-from xraybow.geometry import Geometry
+from xraybow import InputError
+from xraybow.core import boxes
+from xraybow.core.geometry import Geometry
 from xraybow.search import SizeLimits, approximate_linked_boxes, best_linked_boxes
 from xraybow.search.approximate import close_views
 from xraybow.search.sections import tunnel
@@ -102,16 +103,16 @@ def test_a_turned_object_is_boxed_tightly_in_every_view_and_in_3d(belt_axis):
     geometry = replace(scanner(), belt_axis=belt_axis, offsets=(0, 6, -9, 3))
     views, truth, solid = shadows(geometry, (40, 150), (100, 25), 0.6, (100, 200))
     (found,) = best_linked_boxes(views, geometry)
-    assert boxes.overlap(found.boxes, truth).min() > 0.85
-    assert boxes.overlap(found.box_3d, solid) > 0.8
+    assert boxes.iou(found.boxes, truth).min() > 0.85
+    assert boxes.iou(found.box_3d, solid) > 0.8
 
 
 def test_the_papers_approximation_finds_a_round_object():
     views, truth, solid = shadows(scanner(), (-60, 120), (60, 55), 0, (80, 190))
     (found,) = approximate_linked_boxes(views, scanner())
     assert close_views(scanner()) == [0, 1, 2]
-    assert boxes.overlap(found.boxes, truth).min() > 0.85
-    assert boxes.overlap(found.box_3d, solid) > 0.7
+    assert boxes.iou(found.boxes, truth).min() > 0.85
+    assert boxes.iou(found.box_3d, solid) > 0.7
     assert found.score == pytest.approx(sum(map(score, views, found.boxes)))
 
 
@@ -120,8 +121,8 @@ def test_geometry_overrules_a_stronger_decoy_in_one_view():
     xy, weights, _ = views[1]
     weights[boxes.inside(xy, (560, 100, 640, 200))] = 2
     linked, free = (best_linked_boxes(views, g)[0].boxes[1] for g in (scanner(), Geometry()))
-    assert boxes.overlap(linked, truth[1]) > 0.8
-    assert boxes.overlap(free, truth[1]) == 0
+    assert boxes.iou(linked, truth[1]) > 0.8
+    assert boxes.iou(free, truth[1]) == 0
 
 
 def test_limits_that_nothing_satisfies_and_mismatched_geometry():

@@ -6,7 +6,8 @@ import math
 import numpy as np
 import pytest
 
-from xraybow import InputError, boxes
+from xraybow import InputError
+from xraybow.core import boxes
 from xraybow.search import SizeLimits, best_box, best_boxes, loss_augmented_box
 
 KINDS = ["normal", "ties", "negative", "positive", "none", "duplicates", "outside"]
@@ -96,7 +97,7 @@ def test_loss_augmented_search_equals_exhaustive_search(kind):
         candidates = list(all_boxes(shape))
         truth = candidates[seed * 37 % len(candidates)]
         weights[boxes.inside(xy, truth)] += 0.05 * (seed % 3)
-        values = {b: score(xy, weights, b) + (1 - boxes.overlap(b, truth)) ** 2 for b in candidates}
+        values = {b: score(xy, weights, b) + (1 - boxes.iou(b, truth)) ** 2 for b in candidates}
         found = loss_augmented_box(xy, weights, shape, truth)
         assert found.score == pytest.approx(max(values.values())) == values[found.box]
 

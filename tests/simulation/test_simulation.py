@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from xraybow import boxes, imaging
+from xraybow import imaging
+from xraybow.core import boxes
 from xraybow.simulation import CLASSES, bags, handguns, physics, rays, scanner, simulate_dataset
 from xraybow.simulation.packing import pack
 from xraybow.simulation.solids import BOX, QUADRICS, Sketch
@@ -80,7 +81,7 @@ def test_boxes_are_the_outlines_of_the_objects_shadows():
         y, x = np.nonzero(rays.cast(item, beam, round(bag.length_mm), 1.0)[1] > 1e-4)
         points = item.surface()
         box = bags._bounds(np.column_stack([beam.project(points[:, :2]), points[:, 2]]))
-        assert boxes.overlap(box, (x.min(), y.min(), x.max() + 1, y.max() + 1)) > 0.92
+        assert boxes.iou(box, (x.min(), y.min(), x.max() + 1, y.max() + 1)) > 0.92
 
 
 def test_packed_things_do_not_intersect():

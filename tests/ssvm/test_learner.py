@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy.optimize import LinearConstraint, minimize
 
-from xraybow import boxes
-from xraybow.detection.problem import Example, Localisation
+from xraybow.core import boxes
+from xraybow.detection.ess.problem import Example, Localisation
 from xraybow.ssvm import NSlackSVM
 
 SIDE, WORDS = 4, 5
@@ -45,7 +45,7 @@ def all_constraints(made):
 
     for example in made:
         truth = OUTPUTS[0] if example.truth is None else example.truth
-        losses = (1 - boxes.overlap(OUTPUTS, truth)) ** 2
+        losses = (1 - boxes.iou(OUTPUTS, truth)) ** 2
         losses[(truth == OUTPUTS).all(axis=1)] = 0
         yield np.array([psi(example, truth) - psi(example, box) for box in OUTPUTS]), losses
 

@@ -9,16 +9,16 @@ import cv2
 import joblib
 import numpy as np
 
-from xraybow import boxes
+from xraybow._runtime.cache import digest
 from xraybow.baselines.inputs import Framing
 from xraybow.baselines.presets import DESIGNS, DOAM_FORMS, PRESETS, RIVALS, Preset
-from xraybow.boxes import Box
-from xraybow.cache import digest
-from xraybow.cascade.canvas import Placement, Scales
-from xraybow.detection.linking import Tally
+from xraybow.core import boxes
+from xraybow.core.boxes import Box
+from xraybow.core.errors import InputError, choose, needing_extra, require_known
+from xraybow.core.scan import Detection, Scan, View
+from xraybow.detection.canvas import Placement, Scales
+from xraybow.detection.view_fusion import ScoredBoxes
 from xraybow.detection.viewwise import ViewwiseDetector
-from xraybow.errors import InputError, choose, needing_extra, require_known
-from xraybow.scan import Detection, Scan, View
 
 with needing_extra("baselines", "a network"):
     import torch
@@ -139,12 +139,14 @@ class NetworkDetector(ViewwiseDetector):
         self.weights_ = {name: value.cpu().numpy() for name, value in network.state_dict().items()}
         self._network = network
 
-    def _search(self, view: View) -> tuple[list[Tally], tuple[int, int]]:
+    def _search(self, view: View) -> tuple[list[ScoredBoxes], tuple[int, int]]:
         image, placement = self._framing.frame(view)
         corners, scores, labels = inference.find(self.network, image)
         corners = placement.to_image(corners - 0.5)
         numbers = range(1, len(self.classes_) + 1)
-        return [Tally(corners[labels == k], scores[labels == k]) for k in numbers], placement.shape
+        return [
+            ScoredBoxes(corners[labels == k], scores[labels == k]) for k in numbers
+        ], placement.shape
 
     def _explain(self, view: View, label: int, box: Box) -> np.ndarray:
         image, placement = self._framing.frame(view)

@@ -17,14 +17,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import expit
 from sklearn.svm import LinearSVC
 
-from xraybow import boxes
-from xraybow.boxes import Box, diagonals
-from xraybow.detection.linking import Tally
+from xraybow._runtime.parallel import parallel_map
+from xraybow.core import boxes
+from xraybow.core.boxes import Box, diagonals
+from xraybow.core.scan import Scan, View
+from xraybow.detection.view_fusion import ScoredBoxes
 from xraybow.detection.viewwise import ViewwiseDetector
 from xraybow.features import Picture
 from xraybow.features.drawing import splat
-from xraybow.parallel import parallel_map
-from xraybow.scan import Scan, View
 
 _CELL, _BLOCKS, _DEPTH = 8, (6, 8), 36  # a window's rows and columns of overlapping blocks
 _WINDOW = (np.array(_BLOCKS[::-1]) + 1) * _CELL
@@ -90,16 +90,16 @@ class HogDetector(ViewwiseDetector):
         shares = (boxes.sizes(true) / diagonals(true)[:, None]).reshape(-1)
         return template._replace(extent=np.linalg.lstsq(spans, shares)[0].clip(0.05))
 
-    def _search(self, view: View) -> tuple[list[Tally], tuple[int, int]]:
+    def _search(self, view: View) -> tuple[list[ScoredBoxes], tuple[int, int]]:
         picture, found = Picture(view.image()), []
         for template in self.templates_:
             scores, xy, turns, sizes, _ = _slide(picture, template)
             halves = _spans(turns) @ template.extent * sizes[:, None] / 2
-            corners, chances = np.hstack([xy - halves, xy + halves]), expit(3 * scores)
+            corners, probabilities = np.hstack([xy - halves, xy + halves]), expit(3 * scores)
             kept = np.array(
-                cv2.dnn.NMSBoxes(np.hstack([xy - halves, 2 * halves]), chances, 0, _SAME), int
+                cv2.dnn.NMSBoxes(np.hstack([xy - halves, 2 * halves]), probabilities, 0, _SAME), int
             )
-            found.append(Tally(corners[kept], chances[kept]))
+            found.append(ScoredBoxes(corners[kept], probabilities[kept]))
         return found, picture.shape
 
     def _explain(self, view: View, label: int, box: Box) -> np.ndarray:
@@ -142,7 +142,7 @@ def _turned(
 def _scaled(picture: Picture, diagonal: float) -> np.ndarray:
     size = np.rint(np.array(picture.shape[::-1]) * _OBJECT / diagonal).clip(2, 4096).astype(int)
     small = picture.resized((0, 0, *picture.shape[::-1]), (size[0], size[1]))
-    return cv2.cvtColor(small.darkness, cv2.COLOR_RGB2GRAY)
+    return cv2.cvtColor(small.attenuation, cv2.COLOR_RGB2GRAY)
 
 
 def _poses(label: str, view: View) -> tuple[np.ndarray, np.ndarray]:
@@ -168,7 +168,7 @@ def _slide_each(picture: Picture, template: Template) -> Iterator[Windows]:
     filters = _variants(template.weights).reshape(4, *_BLOCKS, _DEPTH)
     for diagonal in template.diagonals:
         grey, zoom = _scaled(picture, diagonal), _OBJECT / diagonal
-        bag = np.multiply(picture.contents(), zoom)
+        bag = np.multiply(picture.foreground_box(), zoom)
         for turn, span in zip(_TURNS, _spans(_TURNS)):
             size = np.ceil((span @ boxes.sizes(bag) + _WINDOW / 2).clip(_WINDOW) / _CELL) * _CELL
             image, back = _turned(grey, boxes.centres(bag), turn, size)

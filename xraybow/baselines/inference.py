@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from xraybow import boxes
 from xraybow.baselines.training import as_tensor
+from xraybow.core import boxes
 
 
 @contextmanager
@@ -49,9 +49,7 @@ def grad_cam(network: Any, image: np.ndarray, label: int, box: np.ndarray) -> np
     maps: list[torch.Tensor] = []
     with network.backbone.register_forward_hook(lambda *call: maps.extend(call[2].values())):
         (found,) = network([as_tensor(image)])
-    fits = (
-        boxes.overlap(found["boxes"].detach().cpu(), box) * (found["labels"] == label).cpu().numpy()
-    )
+    fits = boxes.iou(found["boxes"].detach().cpu(), box) * (found["labels"] == label).cpu().numpy()
     heat = np.zeros(image.shape[:2], np.float32)
     if fits.any():
         slopes = torch.autograd.grad(found["scores"][fits.argmax()], maps, materialize_grads=True)

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from xraybow import boxes
-from xraybow.cascade.canvas import Placement
-from xraybow.cascade.truth import Truth
-from xraybow.errors import reading
+from xraybow.core import boxes
+from xraybow.core.errors import reading
+from xraybow.core.scan import View
+from xraybow.detection.canvas import Placement
+from xraybow.detection.targets import Targets
 from xraybow.features import Picture
 from xraybow.features.drawing import as_rgb
-from xraybow.scan import View
 
 _STRIDE = 32
 _WINDOW = 256  # the side of a training window, where the objects' size sets the scale
@@ -40,7 +40,7 @@ class Framing(NamedTuple):
         image = view.image()
         with reading(view.file_name):
             picture = Picture(image)
-        crop = (0, 0, *picture.shape[::-1]) if self.side else picture.contents(margin=16)
+        crop = (0, 0, *picture.shape[::-1]) if self.side else picture.foreground_box(margin=16)
         extent = boxes.sizes(crop)
         zoom = self.side / (extent if self.square else extent.min()) if self.side else self.zoom
         size = np.rint(extent * zoom).clip(1, 4096).astype(int)
@@ -54,7 +54,7 @@ class Framing(NamedTuple):
     def sample(self, view: View, classes: Sequence[str]) -> Sample:
         """`frame`, with the true boxes."""
         image, placement = self.frame(view)
-        truth = Truth.of(view, classes, placement)
+        truth = Targets.of(view, classes, placement)
         return Sample(image, truth.boxes + 0.5, truth.labels + 1)
 
     def distort(self, sample: Sample, random: np.random.Generator) -> Sample:
@@ -72,7 +72,7 @@ class Framing(NamedTuple):
         image = cv2.warpAffine(sample.image, move, window, borderValue=(255, 255, 255))
         moved = np.sort(sample.boxes.reshape(-1, 2, 2) @ linear.T + shift, axis=1).reshape(-1, 4)
         inside = moved.clip(0, np.tile(window, 2))
-        kept = boxes.overlap(inside, moved) > _LEAST_VISIBLE
+        kept = boxes.iou(inside, moved) > _LEAST_VISIBLE
         return Sample(image, inside[kept], sample.labels[kept])
 
 

@@ -17,7 +17,7 @@ from xraybow.baselines.attention import ATTENTION
 from xraybow.baselines.doam import DOAM
 from xraybow.baselines.presets import DOAM_FORMS
 from xraybow.baselines.yolo import YOLOv3
-from xraybow.errors import InputError
+from xraybow.core.errors import InputError
 
 _MEAN, _SPREAD = (0.485, 0.456, 0.406, 0.0), (0.229, 0.224, 0.225, 0.5)  # ImageNet's, and edges
 _SSD_CHANNELS = (512, 1024, 512, 256, 256, 256)

@@ -15,12 +15,12 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map
 
-from xraybow import storage
+from xraybow._runtime import storage
+from xraybow._runtime.parallel import parallel_stream, progress
 from xraybow.baselines.inputs import Framing, Sample, padded
 from xraybow.baselines.presets import Preset
-from xraybow.errors import InputError
-from xraybow.parallel import parallel_stream, progress
-from xraybow.scan import View
+from xraybow.core.errors import InputError
+from xraybow.core.scan import View
 
 CHECKPOINT_SECONDS = 120
 _KEPT_BYTES = 3 * 2**30  # of decoded images

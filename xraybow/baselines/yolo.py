@@ -99,9 +99,9 @@ class YOLOv3(nn.Module):
 
 
 def _detections(raw: Tensor, corners: Tensor) -> dict[str, Tensor]:
-    chances = raw[:, 4:5].sigmoid() * raw[:, 5:].sigmoid()
-    scores, flat = chances.flatten().topk(min(_MOST_CANDIDATES, chances.numel()))
+    probabilities = raw[:, 4:5].sigmoid() * raw[:, 5:].sigmoid()
+    scores, flat = probabilities.flatten().topk(min(_MOST_CANDIDATES, probabilities.numel()))
     scores, flat = scores[scores > _LEAST_SCORE], flat[scores > _LEAST_SCORE]
-    found, labels = corners[flat // chances.shape[1]], flat % chances.shape[1] + 1
+    found, labels = corners[flat // probabilities.shape[1]], flat % probabilities.shape[1] + 1
     kept = ops.batched_nms(found, scores, labels, _NMS_OVERLAP)[:_MOST_DETECTIONS]
     return {"boxes": found[kept], "scores": scores[kept], "labels": labels[kept]}

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from xraybow.cli.options import parser
-from xraybow.errors import InputError
+from xraybow.core.errors import InputError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -22,7 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
     try:
-        from xraybow.parallel import cluster, progress_bars
+        from xraybow._runtime.parallel import cluster, progress_bars
 
         with progress_bars(), cluster(getattr(options, "scheduler", None)):
             return importlib.import_module(f"xraybow.cli.{options.command}").run(options) or 0

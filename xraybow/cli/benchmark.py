@@ -6,21 +6,21 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from xraybow import storage
-from xraybow.benchmark import measuring, published
-from xraybow.cache import digest
+from xraybow._runtime import storage
+from xraybow._runtime.cache import digest
+from xraybow._runtime.model_files import load_model
+from xraybow.baselines import measuring, published
 from xraybow.cli import folders, runs
+from xraybow.core.errors import InputError, require_known
+from xraybow.core.scan import Dataset
 from xraybow.datasets import tables
 from xraybow.datasets.layouts import opixray
 from xraybow.datasets.results import read_detections
 from xraybow.detection import Detector
-from xraybow.errors import InputError, require_known
+from xraybow.detection.methods import NETWORKS, make_detector
 from xraybow.evaluation import compare, rank_classes, summarise
-from xraybow.methods import NETWORKS, make_detector
-from xraybow.models import load_model
 from xraybow.report import comparison, page, plots, table
 from xraybow.report.page import Figure, Section
-from xraybow.scan import Dataset
 
 _USUAL = ("cascade", "cascade-fast", "ess")
 _RESULTS = ("benchmark.json", "benchmark.csv", "report.html")

@@ -2,10 +2,10 @@
 
 from argparse import Namespace
 
-from xraybow import storage
-from xraybow.calibration import calibrate
+from xraybow._runtime import storage
+from xraybow.core.calibration import calibrate
+from xraybow.core.errors import InputError, reading
 from xraybow.datasets.markers import read_markers
-from xraybow.errors import InputError, reading
 from xraybow.report import table
 
 

@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 from sklearn.base import clone
 
+from xraybow._runtime.model_files import save_model
 from xraybow.classification import BagClassifier
 from xraybow.cli import folders, reporting, runs
+from xraybow.core.scan import Scan, single_views
 from xraybow.datasets.results import write_scores
 from xraybow.evaluation import rank_bags
-from xraybow.models import save_model
-from xraybow.scan import Scan, single_views
 
 
 def run(options: Namespace) -> None:

@@ -8,13 +8,13 @@ from typing import Any
 
 from sklearn.base import clone
 
+from xraybow._runtime.model_files import save_model
+from xraybow._runtime.parallel import parallel_map
 from xraybow.cli import folders, reporting, runs
+from xraybow.core.scan import Detection, Scan
 from xraybow.datasets.results import write_detections
 from xraybow.detection import Detector
-from xraybow.methods import make_detector
-from xraybow.models import save_model
-from xraybow.parallel import parallel_map
-from xraybow.scan import Detection, Scan
+from xraybow.detection.methods import make_detector
 
 
 def run(options: Namespace) -> None:

@@ -5,7 +5,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from xraybow.errors import InputError
+from xraybow.core.errors import InputError
 
 
 def output_folder(options: Namespace, results: Sequence[str]) -> Path:

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from xraybow import boxes, storage
+from xraybow._runtime import storage
 from xraybow.cli import folders
+from xraybow.core import boxes
+from xraybow.core.scan import Dataset, Scan
 from xraybow.datasets import inspect_dataset
 from xraybow.datasets.images import encode_image
 from xraybow.report import table
-from xraybow.scan import Dataset, Scan
 
 _SHEET = "contact-sheet.jpg"
 

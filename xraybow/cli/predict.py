@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
 
-from xraybow import storage
-from xraybow.cache import digest
+from xraybow._runtime import storage
+from xraybow._runtime.cache import digest
+from xraybow._runtime.model_files import load_model
 from xraybow.cli import folders
+from xraybow.core.errors import InputError
 from xraybow.datasets import results, tables
-from xraybow.datasets.archive import scans_in
-from xraybow.errors import InputError
-from xraybow.models import load_model
-from xraybow.screening import Journal, Result
+from xraybow.screening.inputs import scans_in
+from xraybow.screening.journal import Journal, Result
 
 _OUTPUTS = ("scans.csv", "detections.json", "detections.csv", "overlays")
 _FLAGGED, _CLEAR, _UNJUDGED, _FAILED = "flagged", "clear", "no threshold", "not screened"
@@ -23,11 +23,11 @@ _FAULTS_SHOWN = 20
 
 def run(options: Namespace) -> int:
     model = load_model(options.model)
-    if not hasattr(model, "intake_"):
+    if not hasattr(model, "input_spec_"):
         raise InputError(f"{options.model}: holds a {type(model).__name__}, which takes no scans")
     thresholds = _thresholds(model, options.threshold)
     folder = folders.output_folder(options, _OUTPUTS)
-    items = scans_in(options.inputs, model.intake_, skip=folder.resolve())
+    items = scans_in(options.inputs, model.input_spec_, skip=folder.resolve())
     if (first := next(items, None)) is None:
         raise InputError(f"{', '.join(map(str, options.inputs))}: there are no images")
     inputs = [path.resolve() for path in options.inputs]

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from xraybow import __version__, storage
+from xraybow import __version__
+from xraybow._runtime import storage
+from xraybow._runtime.parallel import parallel_map
 from xraybow.cli import runs
+from xraybow.core.scan import Dataset, Detection, Scan
 from xraybow.evaluation import Ranking, bag_scores, rank_bags, rank_classes, summarise
-from xraybow.parallel import parallel_map
 from xraybow.report import mistakes, overlays, page, plots, table
 from xraybow.report.page import Figure, Section
-from xraybow.scan import Dataset, Detection, Scan
 
 REPORT = ("metrics.json", "report.html", "precision-recall.png", "alarm-rates.png", "overlays")
 TRAINED = ("model.xbow", "detections.json", "scores.csv")

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from xraybow.core.errors import InputError, require_known
+from xraybow.core.scan import Dataset, Scan
 from xraybow.datasets import load_dataset
-from xraybow.errors import InputError, require_known
-from xraybow.folds import stratified_folds
-from xraybow.scan import Dataset, Scan
+from xraybow.evaluation.folds import stratified_folds
 
 _NOTES_SHOWN = 4
 

@@ -3,8 +3,8 @@
 from argparse import Namespace
 
 from xraybow.cli.runs import given
+from xraybow.core.errors import InputError
 from xraybow.datasets import multiview
-from xraybow.errors import InputError
 from xraybow.simulation import simulate_dataset
 
 

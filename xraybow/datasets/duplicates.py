@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 import scipy  # its subpackages load on first use, which screening never makes
 
+from xraybow._runtime.parallel import parallel_map
+from xraybow.core.errors import InputError
+from xraybow.core.scan import Scan, View
 from xraybow.datasets.images import decode
-from xraybow.errors import InputError
-from xraybow.parallel import parallel_map
-from xraybow.scan import Scan, View
 
 _SIDE, _BLOCKS = 48, 4
 _TOLERANCE = 10  # of 255, in any pixel of a thumbnail

@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from xraybow.errors import InputError, reading
-from xraybow.scan import Annotation, View
+from xraybow.core.errors import InputError, reading
+from xraybow.core.scan import Annotation, View
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp")
 MAX_PIXELS = 64_000_000

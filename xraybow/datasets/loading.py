@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xraybow.datasets import mending, multiview
+from xraybow.core.errors import InputError, reading
+from xraybow.core.scan import Dataset, Scan
+from xraybow.datasets import multiview, validation
 from xraybow.datasets.duplicates import linked_groups, survey
 from xraybow.datasets.layouts import LAYOUTS
 from xraybow.datasets.records import Entry, Listing, Problem
 from xraybow.datasets.tree import Tree
-from xraybow.errors import InputError, reading
-from xraybow.folds import stratified_folds
-from xraybow.scan import Dataset, Scan
+from xraybow.evaluation.folds import stratified_folds
 
 _TEST_FOLDS = 5  # one of which is the test split, where the data has none
 _PROBLEMS_SHOWN = 5
@@ -104,10 +104,10 @@ def _read(path: Path) -> tuple[Listing, str]:
         layout.read(tree, listing)
     if not listing.entries and not listing.problems:
         raise InputError(f"{path}: looks like {layout.NAME}, but has no scans")
-    mending.require_distinct_names(listing)
+    validation.require_distinct_names(listing)
     if layout is not multiview:
-        mending.shorten_names(listing)
-    mending.mend(listing)
+        validation.shorten_names(listing)
+    validation.mend(listing)
     return listing, layout.NAME
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from xraybow.calibration import Markers
+from xraybow.core.calibration import Markers
+from xraybow.core.errors import InputError, reading
 from xraybow.datasets import records, tables
-from xraybow.errors import InputError, reading
 
 _COLUMNS = ("view", "x_mm", "y_mm", "column", "row")
 _NAME_COLUMNS = ("scan", "bead", "marker")

@@ -4,14 +4,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from xraybow import storage
+from xraybow._runtime import storage
+from xraybow._runtime.parallel import parallel_map
+from xraybow.core.errors import InputError, reading
+from xraybow.core.geometry import Geometry
+from xraybow.core.scan import Annotation, Dataset, Scan, View
 from xraybow.datasets import images, records
 from xraybow.datasets.records import Entry, Listing
 from xraybow.datasets.tree import Tree
-from xraybow.errors import InputError, reading
-from xraybow.geometry import Geometry
-from xraybow.parallel import parallel_map
-from xraybow.scan import Annotation, Dataset, Scan, View
 
 NAME = "xraybow's dataset.json"
 FORMAT = 1

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from xraybow import storage
-from xraybow.boxes import Box
+from xraybow._runtime import storage
+from xraybow.core.boxes import Box
+from xraybow.core.errors import InputError, reading
+from xraybow.core.geometry import Geometry
+from xraybow.core.scan import Annotation, Scan
 from xraybow.datasets.images import file_view
-from xraybow.errors import InputError, reading
-from xraybow.geometry import Geometry
-from xraybow.scan import Annotation, Scan
 
 ANYWHERE = (0.0, 0.0, math.inf, math.inf)
 """The region of an object that has no box."""

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from xraybow import storage
+from xraybow._runtime import storage
+from xraybow.core.errors import InputError, reading
+from xraybow.core.scan import Dataset, Detection, Scan
 from xraybow.datasets import records, tables
-from xraybow.errors import InputError, reading
-from xraybow.scan import Dataset, Detection, Scan
 
 _DOAM_PREFIX = "det_test_"
 

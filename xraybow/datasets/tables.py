@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from xraybow import storage
+from xraybow._runtime import storage
+from xraybow.core.errors import InputError
 from xraybow.datasets import records
-from xraybow.errors import InputError
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 

@@ -8,8 +8,8 @@ from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
+from xraybow.core.errors import InputError
 from xraybow.datasets.images import SUFFIXES
-from xraybow.errors import InputError
 
 _LITTER = ("__macosx", "thumbs.db", "desktop.ini")
 

@@ -8,12 +8,12 @@ from typing import Self
 
 import numpy as np
 
-from xraybow.alarm import Alarm
-from xraybow.estimator import Estimator
+from xraybow._runtime.parallel import parallel_map
+from xraybow.core.estimator import Estimator
+from xraybow.core.scan import Detection, Scan, View, as_scans
 from xraybow.evaluation import bag_scores
-from xraybow.intake import Intake
-from xraybow.parallel import parallel_map
-from xraybow.scan import Detection, Scan, View, as_scans
+from xraybow.screening.input_spec import InputSpec
+from xraybow.screening.thresholds import Alarm
 
 
 class Detector(Estimator):
@@ -23,14 +23,14 @@ class Detector(Estimator):
     ----------
     classes_ : the classes that it finds.
     alarms_ : for each class, the threshold that was fitted on held-out scans, if there is one.
-    intake_ : what it was trained on.
+    input_spec_ : what it was trained on.
     """
 
     search = "single"
     n_jobs: int
     classes_: tuple[str, ...]
     alarms_: list[Alarm | None]
-    intake_: Intake
+    input_spec_: InputSpec
 
     def fit(
         self, scans: Sequence[Scan], y: object = None, checkpoints: str | PathLike | None = None
@@ -73,8 +73,8 @@ class Detector(Estimator):
 
         An image of a kind that the detector was not trained on raises `InputError`.
         """
-        self._require_fitted("intake_")
-        return self.detect_all([*map(self.intake_.guarded, as_scans(scans))], min_score)
+        self._require_fitted("input_spec_")
+        return self.detect_all([*map(self.input_spec_.validated, as_scans(scans))], min_score)
 
     def detect_all(self, scans: Sequence[Scan], min_score: float = -math.inf) -> list[Detection]:
         """`predict` for scans of the training data's own set, which are taken as they come."""

@@ -7,13 +7,13 @@ from typing import Self
 
 import numpy as np
 
-from xraybow.alarm import fit_alarms, hold_out
-from xraybow.boxes import Box
+from xraybow.core.boxes import Box
+from xraybow.core.errors import require_known
+from xraybow.core.scan import Detection, Scan, View, boxed_classes
 from xraybow.detection.base import Detector
-from xraybow.detection.linking import Tally, link
-from xraybow.errors import require_known
-from xraybow.intake import Intake
-from xraybow.scan import Detection, Scan, View, boxed_classes
+from xraybow.detection.view_fusion import ScoredBoxes, link
+from xraybow.screening.input_spec import InputSpec
+from xraybow.screening.thresholds import fit_alarms, hold_out
 
 
 class ViewwiseDetector(Detector):
@@ -30,7 +30,7 @@ class ViewwiseDetector(Detector):
 
     Attributes
     ----------
-    unproven_ : the views that no training scan annotates.
+    unannotated_views_ : the views that no training scan annotates.
     """
 
     def __init__(
@@ -56,9 +56,9 @@ class ViewwiseDetector(Detector):
     ) -> Self:
         require_known("search", self.search, ["exact", "single"])
         self.classes_ = boxed_classes(scans, self.classes)
-        self.intake_ = Intake.of(scans, self.n_jobs)
+        self.input_spec_ = InputSpec.of(scans, self.n_jobs)
         annotated = {v for s in scans for v, view in enumerate(s.views) if view.objects is not None}
-        self.unproven_ = sorted(set(range(self.intake_.views[1])) - annotated)
+        self.unannotated_views_ = sorted(set(range(self.input_spec_.views[1])) - annotated)
         seed = int(np.random.default_rng(self.random_state).integers(2**31))
         scans, held_out = hold_out(scans, self.classes_, self.false_alarm_rate, seed)
         self._learn(scans, seed, Path(checkpoints) if checkpoints else None)
@@ -73,7 +73,7 @@ class ViewwiseDetector(Detector):
     def _learn(self, scans: Sequence[Scan], seed: int, folder: Path | None) -> None:
         raise NotImplementedError
 
-    def _search(self, view: View) -> tuple[list[Tally], tuple[int, int]]:
+    def _search(self, view: View) -> tuple[list[ScoredBoxes], tuple[int, int]]:
         """Each class's objects, and the view's (height, width)."""
         raise NotImplementedError
 
@@ -97,7 +97,9 @@ class ViewwiseDetector(Detector):
                         for box, score in zip(tally.boxes.tolist(), tally.scores.tolist())
                     )
                 else:
-                    linked = link(views, shapes, scan.geometry, self.step_mm, self.unproven_)
+                    linked = link(
+                        views, shapes, scan.geometry, self.step_mm, self.unannotated_views_
+                    )
                     best = sorted(linked, key=lambda each: -each[0])[: self.max_detections]
                     detections += (Detection(scan.name, label, *each) for each in best)
         return found

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xraybow import boxes
-from xraybow.boxes import Box
-from xraybow.errors import choose
+from xraybow.core import boxes
+from xraybow.core.boxes import Box
+from xraybow.core.errors import choose
+from xraybow.core.scan import Detection, Scan
 from xraybow.evaluation.ranking import Ranking
-from xraybow.scan import Detection, Scan
 
 
 def _by_centre(found: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -20,9 +20,9 @@ def _by_centre(found: np.ndarray, truth: np.ndarray) -> np.ndarray:
 
 
 CRITERIA: dict[str, tuple[Callable[[np.ndarray, np.ndarray], np.ndarray], float]] = {
-    "area": (boxes.overlap, 0.5),
+    "area": (boxes.iou, 0.5),
     "distance": (_by_centre, 1e-12),
-    "3d": (boxes.overlap, 0.25),
+    "3d": (boxes.iou, 0.25),
 }
 """How well a detection fits a true box, and the least fit that counts: intersection over union
 in the image; a centre within a third of the true box's longer side; or overlap of 3D boxes."""
@@ -105,7 +105,7 @@ def _in_views(scan: Scan, detections: Sequence[Detection], label: str) -> Iterat
                     guess
                     for guess in space.guesses
                     if not boxes.inside(boxes.centres([guess[1:]]), item.box)[0]
-                    or (boxes.overlap(guess[1:], view.boxes(label)) >= 0.5).any()
+                    or (boxes.iou(guess[1:], view.boxes(label)) >= 0.5).any()
                 ]
         yield space
 

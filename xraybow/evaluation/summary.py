@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from xraybow.core.scan import Scan
 from xraybow.evaluation.ranking import Ranking
-from xraybow.scan import Scan
 
 _BATCHES, _DRAWS = 10, 30  # of the bootstrap
 

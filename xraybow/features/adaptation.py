@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from xraybow._runtime.jit import compiled_fastmath
 from xraybow.features import patches
 from xraybow.features.descriptors import CHUNK
 from xraybow.features.frames import Frames
 from xraybow.features.patches import LEVELS, Lattice, differences, sample
 from xraybow.features.picture import Picture, as_picture
-from xraybow.jit import vector_kernel
 
 _DIRECTIONS = 64
 _DIRECTION_PATCH = Lattice(12, 0.8)
@@ -48,7 +48,7 @@ def adapt_affine(image: np.ndarray | Picture, frames: Frames) -> Frames:
     return Frames(frames.xy[kept], frames.shape[kept] @ stretches[kept])
 
 
-@vector_kernel
+@compiled_fastmath
 def _peaks(levels: np.ndarray, strengths: np.ndarray, window: np.ndarray) -> np.ndarray:
     n, width, reach = _DIRECTIONS, LEVELS // _DIRECTIONS, len(_DIRECTION_BLUR) // 2
     angles = np.empty(len(levels), np.float32)
@@ -73,7 +73,7 @@ def _peaks(levels: np.ndarray, strengths: np.ndarray, window: np.ndarray) -> np.
     return angles
 
 
-@vector_kernel
+@compiled_fastmath
 def _stretch(
     image: np.ndarray, frames: np.ndarray, points: np.ndarray, side: int, window: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

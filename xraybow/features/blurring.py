@@ -7,8 +7,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from xraybow.jit import allocating_inline, inline, vector_kernel
-from xraybow.simd import WIDE, load, repeated, store
+from xraybow._runtime.jit import allocating_inline, compiled_fastmath, inline
+from xraybow._runtime.simd import WIDE, load, repeated, store
 
 
 def blur(image: np.ndarray, sigma: float) -> np.ndarray:
@@ -74,6 +74,6 @@ def blur_rows(
         _weigh(padded, along, weights, target, (y - first) * width, width)
 
 
-@vector_kernel
+@compiled_fastmath
 def _blur(rows: np.ndarray, channels: int, weights: np.ndarray, blurred: np.ndarray) -> None:
     blur_rows(rows, 0, len(rows), channels, weights, blurred)

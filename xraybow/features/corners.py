@@ -9,11 +9,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from xraybow._runtime.jit import compiled, compiled_fastmath, inline
 from xraybow.features.blurring import blur_rows, pair_weights
 from xraybow.features.frames import Frames
 from xraybow.features.picture import Picture
 from xraybow.features.pyramid import LEVELS_PER_OCTAVE, level_sigma
-from xraybow.jit import inline, kernel, vector_kernel
 
 HARRIS_THRESHOLD = 0.008
 HESSIAN_THRESHOLD = 0.025
@@ -96,7 +96,7 @@ def _gradient_products(planes: np.ndarray, y: int, moments: np.ndarray) -> None:
             yy[x + 1] += dy * dy
 
 
-@vector_kernel
+@compiled_fastmath
 def _cornerness(planes: np.ndarray, weights: np.ndarray, response: np.ndarray) -> None:
     (height, width), reach = response.shape, len(weights) - 1
     moments, made = np.empty((3, 2 * reach + _BAND, width), np.float32), 0
@@ -115,7 +115,7 @@ def _cornerness(planes: np.ndarray, weights: np.ndarray, response: np.ndarray) -
             out[i] = xx[i] * yy[i] - xy[i] * xy[i] - np.float32(_HARRIS_KAPPA) * trace * trace
 
 
-@vector_kernel
+@compiled_fastmath
 def _hessian(image: np.ndarray) -> np.ndarray:
     response = np.zeros(image.shape, np.float32)
     pixels = np.ascontiguousarray(image)
@@ -129,7 +129,7 @@ def _hessian(image: np.ndarray) -> np.ndarray:
     return response
 
 
-@kernel
+@compiled
 def _maxima(response: np.ndarray, threshold: float) -> np.ndarray:
     """`(x, y, value)` of each local maximum, placed by a quadratic fit."""
     height, width = response.shape
@@ -163,7 +163,7 @@ def _maxima(response: np.ndarray, threshold: float) -> np.ndarray:
     return found[:count].copy()
 
 
-@kernel
+@compiled
 def _laplacian(image: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Its magnitude at each point, interpolated."""
     values = np.empty(len(points))

@@ -11,15 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xraybow.errors import choose
+from xraybow._runtime.jit import compiled_fastmath
+from xraybow.core.errors import choose
 from xraybow.features import patches
 from xraybow.features.frames import Frames
+from xraybow.features.packed_pyramids import PackedPyramids, gaussian_pyramid
 from xraybow.features.patches import Lattice, Layout, hats, layout
 from xraybow.features.picture import Picture, as_picture
 from xraybow.features.pyramid import Pyramid
-from xraybow.features.sheets import Sheets, halvings
 from xraybow.features.strips import STRIP, Strip
-from xraybow.jit import vector_kernel
 
 CHUNK = 128
 """Frames are measured this many at a time, so that their samples stay in cache."""
@@ -135,10 +135,15 @@ def describe_many(
 
 
 def _strips(image: np.ndarray, frames: Frames, strip: Strip) -> np.ndarray:
-    sheets, maps = Sheets.of([halvings(image, _STRIP_HALVINGS)]), frames.maps / _STRIP_UNITS
+    pyramids, maps = (
+        PackedPyramids.of([gaussian_pyramid(image, _STRIP_HALVINGS)]),
+        frames.maps / _STRIP_UNITS,
+    )
     found = np.empty((len(frames), strip.size), np.float32)
     for start in range(0, len(frames), CHUNK):
-        found[start : start + CHUNK] = strip.describe_one(sheets, 0, maps[start : start + CHUNK]).T
+        found[start : start + CHUNK] = strip.describe_one(
+            pyramids, 0, maps[start : start + CHUNK]
+        ).T
     return found
 
 
@@ -167,7 +172,7 @@ def _histograms(
     return found
 
 
-@vector_kernel
+@compiled_fastmath
 def _normalise(histograms: np.ndarray, faintest: np.float32, root: bool) -> None:
     """Lowe's clipping. A patch fainter than rounding noise becomes all zeros."""
     for row in histograms:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xraybow.errors import InputError, choose
+from xraybow.core.errors import InputError, choose
 from xraybow.features import corners, samplers
 from xraybow.features.adaptation import adapt_affine, orient
 from xraybow.features.frames import Frames

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from xraybow.errors import InputError
+from xraybow.core.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xraybow.jit import inline, vector_kernel
-from xraybow.simd import LANES, add_lanes
+from xraybow._runtime.jit import compiled_fastmath, inline
+from xraybow._runtime.simd import LANES, add_lanes
 
 LEVELS = 256
 """Directions and intensities are quantised this finely, then spread over bins by a table."""
@@ -112,7 +112,7 @@ def _direction_level(dx: np.float32, dy: np.float32) -> np.int32:
     return np.int32(angle * f(LEVELS / (2 * np.pi)) + f(0.5)) & np.int32(LEVELS - 1)
 
 
-@vector_kernel
+@compiled_fastmath
 def gradients(
     image: np.ndarray, frames: np.ndarray, points: np.ndarray, side: int
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -145,7 +145,7 @@ def differences(patch: np.ndarray, stride: int, dx: np.ndarray, dy: np.ndarray) 
             dy[row * side + column] = patch[at + width] - patch[at - width]
 
 
-@vector_kernel
+@compiled_fastmath
 def intensities(
     image: np.ndarray, frames: np.ndarray, points: np.ndarray, gain: float
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -164,7 +164,7 @@ def intensities(
     return levels, np.ones(levels.shape, np.float32)
 
 
-@vector_kernel
+@compiled_fastmath
 def pool(levels: np.ndarray, strengths: np.ndarray, layout: Layout) -> np.ndarray:
     """The `(n, cells * bins)` histograms of these measurements."""
     cells, weights, bins, n_cells, n_bins = layout

@@ -6,16 +6,18 @@ import cv2
 import numpy as np
 
 from xraybow import imaging
-from xraybow.errors import InputError, require_positive
+from xraybow._runtime.jit import compiled_fastmath
+from xraybow.core.errors import InputError, require_positive
 from xraybow.features.pyramid import Pyramid
-from xraybow.jit import vector_kernel
 
 _FULL_SCALES: tuple[int, ...] = (255, 4095, 16383, 65535)
 _OVERSHOOT = 1.05  # air is noisy, and resampling rings
 _AIR_TOLERANCE = 0.05
 _MASK_CELL = 4
 # The logarithm stops short of black, where noise would rule it.
-_DARKNESS = np.rint(255 * np.log(295 / (np.arange(256) + 40)) / np.log(295 / 40)).astype(np.uint8)
+_ATTENUATION = np.rint(255 * np.log(295 / (np.arange(256) + 40)) / np.log(295 / 40)).astype(
+    np.uint8
+)
 
 
 def full_scale_of(image: np.ndarray) -> float:
@@ -90,12 +92,12 @@ class Picture:
         return Pyramid(cv2.merge([b / np.float32(air) for b, air in zip(self._pair, airs)]), 1)
 
     @cached_property
-    def darkness(self) -> np.ndarray:
+    def attenuation(self) -> np.ndarray:
         """Attenuation of red, green and blue as uint8, so that overlapping things about add up."""
         pixels = self._pixels
         if pixels.dtype != np.uint8 or self._gain != 1 / 255:
             pixels = cv2.convertScaleAbs(np.maximum(pixels, 0), alpha=255 * self._gain)
-        dark = cv2.LUT(pixels, _DARKNESS)
+        dark = cv2.LUT(pixels, _ATTENUATION)
         return dark if dark.ndim == 3 else cv2.cvtColor(dark, cv2.COLOR_GRAY2RGB)
 
     @cached_property
@@ -125,7 +127,7 @@ class Picture:
         x, y = ((xy + 0.5) * np.divide(cells, self.shape[::-1])).astype(np.intp).T
         return self._occupied[y.clip(0, cells[1] - 1), x.clip(0, cells[0] - 1)] > 0
 
-    def contents(self, margin: int = 0) -> tuple[int, int, int, int]:
+    def foreground_box(self, margin: int = 0) -> tuple[int, int, int, int]:
         """A box around everything but empty belt, grown by `margin` pixels."""
         x, y, width, height = cv2.boundingRect(self._occupied)
         cell = np.divide(self.shape, self._occupied.shape)[::-1]
@@ -165,7 +167,7 @@ def _checked(image: np.ndarray) -> np.ndarray:
     return np.require(image, np.uint8 if image.dtype == np.uint8 else np.float32, ["C", "W"])
 
 
-@vector_kernel
+@compiled_fastmath
 def _luma(rgb: np.ndarray) -> np.ndarray:
     """Grey as float32. OpenCV would round it, or need a float copy of all three channels."""
     grey = np.empty(rgb.shape[:2], np.float32)

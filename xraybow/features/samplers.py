@@ -6,13 +6,13 @@ Each takes the `spacing` of its points in pixels, and gives all of them one scal
 import cv2
 import numpy as np
 
-from xraybow.errors import InputError
+from xraybow._runtime.jit import compiled, compiled_fastmath, inline
+from xraybow._runtime.simd import LANES, add_lanes
+from xraybow.core.errors import InputError
 from xraybow.features.corners import harris_response
 from xraybow.features.frames import Frames
 from xraybow.features.picture import Picture
 from xraybow.features.pyramid import level_sigma
-from xraybow.jit import inline, kernel, vector_kernel
-from xraybow.simd import LANES, add_lanes
 
 SPACING = 8.0
 _SCALE_PER_SPACING = 0.4
@@ -77,7 +77,7 @@ def _circles(xy: np.ndarray, spacing: float) -> Frames:
     return Frames.circles(xy, _SCALE_PER_SPACING * spacing)
 
 
-@vector_kernel
+@compiled_fastmath
 def _slic(planes: np.ndarray, cell: int) -> np.ndarray:
     """k-means on (L, a, b, x, y), where a pixel may join the 3x3 clusters around its cell."""
     _, height, width = planes.shape
@@ -143,7 +143,7 @@ def _offer(
         nearest[x] = min(distance, nearest[x])
 
 
-@kernel
+@compiled
 def _claim_segments(free: np.ndarray, xs: np.ndarray, ys: np.ndarray, reach: int) -> np.ndarray:
     """Which of the ranked pixels start a segment. Clears `free`, which has an empty border."""
     chosen = np.zeros(len(xs), np.bool_)

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xraybow.features.sheets import Sheets
-from xraybow.jit import inline, vector_kernel
-from xraybow.simd import eight_bytes
+from xraybow._runtime.jit import compiled_fastmath, inline
+from xraybow._runtime.simd import eight_bytes
+from xraybow.features.packed_pyramids import PackedPyramids
 
 _LANES = 64  # frames that are described together, one in each lane of the vector loops
 _BINS = 8
@@ -64,25 +64,25 @@ class Strip(NamedTuple):
         edges = (axis.positions()[:: axis.samples] for axis in (self.along, self.across))
         return np.dstack(np.meshgrid(*((e[1:] + e[:-1]) / 2 for e in edges))).reshape(-1, 2)
 
-    def describe_one(self, sheets: Sheets, image: int, maps: np.ndarray) -> np.ndarray:
+    def describe_one(self, pyramids: PackedPyramids, image: int, maps: np.ndarray) -> np.ndarray:
         """`describe`, for `(n, 2, 3)` maps into one image."""
         layer = np.ones((1, len(maps)), int)
-        return self.describe(sheets, image * layer, maps[None], layer)
+        return self.describe(pyramids, image * layer, maps[None], layer)
 
     def describe(
-        self, sheets: Sheets, images: np.ndarray, maps: np.ndarray, gains: np.ndarray
+        self, pyramids: PackedPyramids, images: np.ndarray, maps: np.ndarray, gains: np.ndarray
     ) -> np.ndarray:
         """Describe stacks of frames, as the columns of a `(size, n)` array.
 
         Parameters
         ----------
-        images : `(layers, n)` indices into `sheets`.
+        images : `(layers, n)` indices into `pyramids`.
         maps : `(layers, n, 2, 3)` affine maps from the lattice to those images.
         gains : `(layers, n)`. The layers are added with these weights, as if one lay on another.
         """
         out = np.empty((self.size, images.shape[1]), np.float32)
         _describe(
-            *sheets,
+            *pyramids,
             np.ascontiguousarray(images, np.int64),
             np.ascontiguousarray(maps.clip(-1e9, 1e9), np.float32),  # no position may overflow
             np.ascontiguousarray(gains, np.float32),
@@ -99,7 +99,7 @@ STRIP = Strip(Axis(12, 4, 1.1, 52), Axis(8, 3, 1.0, 26), (LUMA, MATERIAL))
 """The `strip` of `describe`."""
 
 
-@vector_kernel
+@compiled_fastmath
 def _describe(
     pixels: np.ndarray,
     table: np.ndarray,

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from xraybow.core.scan import Detection, Scan
 from xraybow.detection import Detector
 from xraybow.report import overlays, plots, table
 from xraybow.report.page import Figure, Section
-from xraybow.scan import Detection, Scan
 
 COSTS = {
     "parameters": ("parameters, M", 1e-6),

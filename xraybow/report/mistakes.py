@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from xraybow.core.scan import Detection, Scan
 from xraybow.evaluation import Ranking
-from xraybow.scan import Detection, Scan
 
 
 class Mistake(NamedTuple):

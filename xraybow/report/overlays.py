@@ -8,11 +8,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from xraybow import storage
-from xraybow.boxes import Box
+from xraybow._runtime import storage
+from xraybow.core.boxes import Box
+from xraybow.core.scan import Detection, Scan
 from xraybow.datasets.images import encode_image
 from xraybow.features.drawing import as_rgb
-from xraybow.scan import Detection, Scan
 
 TRUE, FOUND = (0, 150, 0), (225, 0, 40)
 EVIDENCE_LEGEND = "In the close-ups, red speaks for the class and blue against it."

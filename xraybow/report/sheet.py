@@ -5,11 +5,11 @@ import contextlib
 import cv2
 import numpy as np
 
-from xraybow import boxes
-from xraybow.errors import InputError
+from xraybow.core import boxes
+from xraybow.core.errors import InputError
+from xraybow.core.scan import Annotation, Dataset, View
 from xraybow.features.drawing import as_rgb
 from xraybow.report.overlays import TRUE, draw_box
-from xraybow.scan import Annotation, Dataset, View
 
 _TILE, _COLUMNS, _MOST_ROWS = 200, 8, 100
 _SURROUNDINGS = 1.3

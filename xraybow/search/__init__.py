@@ -3,7 +3,7 @@
 from xraybow.search.approximate import approximate_linked_boxes
 from xraybow.search.grid import Points, SizeLimits
 from xraybow.search.multi import Linked, best_linked_boxes
-from xraybow.search.nearby import average_nearby
+from xraybow.search.refinement import average_nearby
 from xraybow.search.single import Found, best_box, best_boxes, loss_augmented_box
 
 __all__ = [

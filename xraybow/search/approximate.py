@@ -10,12 +10,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from xraybow import boxes
-from xraybow.errors import InputError
-from xraybow.geometry import Geometry
+from xraybow.core import boxes
+from xraybow.core.errors import InputError
+from xraybow.core.geometry import Geometry
 from xraybow.search.grid import Points, SizeLimits, checked_points
 from xraybow.search.multi import Linked, best_linked_boxes
-from xraybow.search.nearby import Edges, around, best_among
+from xraybow.search.refinement import Edges, around, best_among
 
 CLOSE_DEGREES = 40
 LEEWAY = 0.1

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from xraybow.errors import InputError
-from xraybow.geometry import Geometry
-from xraybow.jit import kernel
-from xraybow.search import along
-from xraybow.search.across import NOTHING, Section
+from xraybow._runtime.jit import compiled
+from xraybow.core.errors import InputError
+from xraybow.core.geometry import Geometry
+from xraybow.search import branch_and_bound
+from xraybow.search.max_subarray import NOTHING, Section
 
 MAX_CELLS = 2**27
 """The tables take 16 bytes a cell, so this is 2 GiB."""
@@ -91,12 +91,14 @@ class Grid:
         for place, weight, width, start in zip(places, weights, widths, starts):
             given = map(np.ascontiguousarray, (place, weight))
             count = _place(*given, (width, height, start), rows, columns, values, count)
-        self.cells = along.Cells(rows[:count], columns[:count], values[:count], height, starts)
+        self.cells = branch_and_bound.Cells(
+            rows[:count], columns[:count], values[:count], height, starts
+        )
         self._tables = np.empty((height + 1, 2, starts[-1]))
 
     def search(
         self,
-        limits: along.Limits,
+        limits: branch_and_bound.Limits,
         threshold: float = -math.inf,
         max_nodes: int | None = None,
         truth: np.ndarray | None = None,
@@ -105,7 +107,7 @@ class Grid:
         """The best boxes that score above `threshold`."""
         floor = max(float(threshold), NOTHING)
         budget = 2**62 if max_nodes is None else max(int(max_nodes), 1)
-        score, ceiling, top, bottom, edges, centre = along.search(
+        score, ceiling, top, bottom, edges, centre = branch_and_bound.search(
             self.cells, limits, floor, budget, self._tables, truth, section
         )
         if bottom == top:
@@ -129,7 +131,7 @@ class Grid:
         self.cells.weights[inside] = self.cells.weights[inside].clip(max=0)
 
     @staticmethod
-    def _trim_rows(boxes: np.ndarray, rows: np.ndarray, limits: along.Limits) -> None:
+    def _trim_rows(boxes: np.ndarray, rows: np.ndarray, limits: branch_and_bound.Limits) -> None:
         """Empty rows score nothing. Of the boxes that tie, take the one snug around its points."""
         if len(rows) == 0:
             return
@@ -140,7 +142,7 @@ class Grid:
         boxes[:, 1::2] = top, top + height
 
 
-@kernel
+@compiled
 def _place(
     place: np.ndarray,
     weights: np.ndarray,
@@ -160,8 +162,8 @@ def _place(
     return count
 
 
-@kernel
-def _inside(cells: along.Cells, boxes: np.ndarray) -> np.ndarray:
+@compiled
+def _inside(cells: branch_and_bound.Cells, boxes: np.ndarray) -> np.ndarray:
     covered = np.zeros(cells.starts[-1], np.bool_)
     for start, box in zip(cells.starts, boxes):
         covered[start + box[0] : start + box[2]] = True
@@ -174,18 +176,18 @@ def _inside(cells: along.Cells, boxes: np.ndarray) -> np.ndarray:
 
 def cell_limits(
     limits: Sequence[SizeLimits], cell_widths: Sequence[float], cell_height: float
-) -> along.Limits:
+) -> branch_and_bound.Limits:
     """Each view's limits, in cells of this size. The views share a height that suits them all."""
 
     def whole(least: float, most: float, size: float) -> tuple[int, int]:
-        least, most = (min(value / size, along.UNLIMITED) for value in (least, most))
+        least, most = (min(value / size, branch_and_bound.UNLIMITED) for value in (least, most))
         return max(math.ceil(least - 1e-9), 1), math.floor(most + 1e-9)
 
     least, most = max(each.height[0] for each in limits), min(each.height[1] for each in limits)
     widths = [whole(*each.width, size) for each, size in zip(limits, cell_widths)]
     aspects = [
-        [min(ratio * cell_height / size, along.UNLIMITED) for ratio in each.aspect]
+        [min(ratio * cell_height / size, branch_and_bound.UNLIMITED) for ratio in each.aspect]
         for each, size in zip(limits, cell_widths)
     ]
     heights = whole(least, most, cell_height)
-    return along.Limits(heights, np.array(widths, np.intp), np.array(aspects, float))
+    return branch_and_bound.Limits(heights, np.array(widths, np.intp), np.array(aspects, float))

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from xraybow import boxes
-from xraybow.boxes import Box
-from xraybow.errors import InputError
-from xraybow.geometry import Geometry
+from xraybow.core import boxes
+from xraybow.core.boxes import Box
+from xraybow.core.errors import InputError
+from xraybow.core.geometry import Geometry
 from xraybow.search.grid import Grid, Points, SizeLimits, cell_limits, checked_points
 from xraybow.search.sections import tunnel
 

@@ -6,9 +6,9 @@ from itertools import combinations, product
 
 import numpy as np
 
-from xraybow.errors import InputError
-from xraybow.geometry import Geometry, Projection
-from xraybow.search.across import Section
+from xraybow.core.errors import InputError
+from xraybow.core.geometry import Geometry, Projection
+from xraybow.search.max_subarray import Section
 
 _MAX_CENTRES = 2_000_000
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from xraybow.boxes import Box
-from xraybow.errors import require_positive
+from xraybow.core.boxes import Box
+from xraybow.core.errors import require_positive
 from xraybow.search.grid import Grid, Optimum, SizeLimits, cell_limits, checked_points
 
 

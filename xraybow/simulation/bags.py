@@ -9,8 +9,8 @@ from random import Random
 import numpy as np
 
 from xraybow import imaging
-from xraybow.geometry import FanBeam, Geometry
-from xraybow.scan import Annotation, Dataset, Scan, View
+from xraybow.core.geometry import FanBeam, Geometry
+from xraybow.core.scan import Annotation, Dataset, Scan, View
 from xraybow.simulation import handguns, physics, rays
 from xraybow.simulation.belongings import glass_bottle
 from xraybow.simulation.electronics import laptop

@@ -8,7 +8,7 @@ from random import Random
 import cv2
 import numpy as np
 
-from xraybow.jit import kernel
+from xraybow._runtime.jit import compiled
 from xraybow.simulation import belongings, electronics
 from xraybow.simulation.luggage import luggage
 from xraybow.simulation.solids import Sketch, Solids
@@ -63,15 +63,15 @@ def pack(rng: Random, wanted: Sequence[Sketch], tunnel: Sequence[float]) -> Pack
         placed = [found for item in wanted if (found := _place(rng, item, size, taken, 40))]
         if len(placed) == len(wanted):
             break
-    contents = [luggage(rng, size.tolist()).solids(), *placed]
+    foreground_box = [luggage(rng, size.tolist()).solids(), *placed]
     fullness = rng.uniform(0.6, 1.6)
     for make, mean in CLUTTER.items():
         for _ in range(sum(rng.random() < mean * fullness / 4 for _ in range(4))):
             if found := _place(rng, make(rng), size, taken, 5):
-                contents.append(found)
+                foreground_box.append(found)
 
     rotation = _TO_TUNNEL @ _rotation([0, 0, turn])
-    everything = Solids.join(contents)
+    everything = Solids.join(foreground_box)
     start, stop = everything.moved(rotation, np.zeros(3)).extent()
     across = (tunnel[0] + tunnel[2]) / 2 + slack * rng.uniform(-0.5, 0.5)
     shift = np.array([across, tunnel[1] + size[2] / 2 + 8, _CLEARANCE_MM - start[2]])
@@ -115,7 +115,7 @@ def _place(
     return None
 
 
-@kernel
+@compiled
 def _claim(taken: np.ndarray, centre: np.ndarray, axes: np.ndarray) -> bool:
     """Mark the voxels of a turned box, whose half axes are the columns, if all are free."""
     ni = int(3 * math.sqrt(axes[0, 0] ** 2 + axes[1, 0] ** 2 + axes[2, 0] ** 2)) + 1

@@ -12,7 +12,7 @@ from importlib.resources import files
 import cv2
 import numpy as np
 
-from xraybow.jit import vector_kernel
+from xraybow._runtime.jit import compiled_fastmath
 
 FULL_SCALE = 16000
 """What both detector layers read in air."""
@@ -88,7 +88,7 @@ def expose(soft: np.ndarray, hard: np.ndarray, seed: int) -> tuple[np.ndarray, n
     return low, high
 
 
-@vector_kernel
+@compiled_fastmath
 def _overwrite_with_table_position(soft: np.ndarray, hard: np.ndarray) -> None:
     first, last = _RATIO_RANGE
     for i in range(len(soft)):
@@ -98,7 +98,7 @@ def _overwrite_with_table_position(soft: np.ndarray, hard: np.ndarray) -> None:
         hard[i] = np.sqrt(depth * np.float32((_DEPTHS - 1) ** 2 / _DEEPEST))
 
 
-@vector_kernel
+@compiled_fastmath
 def _count(signal: np.ndarray, seed: np.uint32, counts: np.ndarray) -> None:
     u32 = np.uint32
     for i in range(len(signal)):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from xraybow.geometry import FanBeam
-from xraybow.jit import allocating_inline, inline, kernel
+from xraybow._runtime.jit import allocating_inline, compiled, inline
+from xraybow.core.geometry import FanBeam
 from xraybow.simulation.solids import QUADRICS, Solids
 
 _CORNERS = np.array([(x, y, z) for x in (-1, 1) for y in (-1, 1) for z in (-1, 1)], float)
@@ -29,7 +29,7 @@ def cast(solids: Solids, view: FanBeam, rows: int, mm_per_row: float) -> np.ndar
     return total
 
 
-@kernel
+@compiled
 def _cast(
     rays: np.ndarray,
     sources: np.ndarray,

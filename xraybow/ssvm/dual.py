@@ -9,7 +9,7 @@ moves alpha to the example's most violated constraint from its least violated on
 import numpy as np
 from scipy import sparse
 
-from xraybow.jit import allocating_inline, draw_next, inline, vector_kernel
+from xraybow._runtime.jit import allocating_inline, compiled_fastmath, draw_next, inline
 
 _STEPS_PER_VISIT = 3
 _MAX_SWEEPS = 20_000
@@ -71,7 +71,7 @@ def _products(rows: tuple, starts: np.ndarray, size: int) -> np.ndarray:
     return products
 
 
-@vector_kernel
+@compiled_fastmath
 def _ascend(
     rows: tuple,
     losses: np.ndarray,

@@ -12,7 +12,7 @@ from typing import Protocol
 import numpy as np
 from scipy import sparse
 
-from xraybow.parallel import parallel_map, progress
+from xraybow._runtime.parallel import parallel_map, progress
 from xraybow.ssvm import dual
 
 _FIRST_BATCH = 32

@@ -9,12 +9,12 @@ import re
 from pathlib import Path
 from typing import Any
 
-from xraybow import storage
+from xraybow._runtime import storage
+from xraybow.core.errors import InputError, reading
+from xraybow.core.scan import Annotation
 from xraybow.datasets import records
 from xraybow.datasets.records import Listing
 from xraybow.datasets.tree import Tree, key
-from xraybow.errors import InputError, reading
-from xraybow.scan import Annotation
 
 NAME = "COCO"
 _START = re.compile(r'\s*\{.*"(images|annotations|categories|licenses)"\s*:\s*\[', re.DOTALL)

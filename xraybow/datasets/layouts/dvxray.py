@@ -8,12 +8,12 @@ import math
 from pathlib import Path
 from typing import Any
 
-from xraybow import storage
+from xraybow._runtime import storage
+from xraybow.core.errors import InputError
+from xraybow.core.scan import Annotation
 from xraybow.datasets import records
 from xraybow.datasets.records import Listing
 from xraybow.datasets.tree import Tree, key
-from xraybow.errors import InputError
-from xraybow.scan import Annotation
 
 NAME = "DvXray"
 _SIDES = ("ol", "sd")

@@ -1,9 +1,9 @@
 """One folder for each class, under `train` and `test` or not. There are no boxes."""
 
+from xraybow.core.scan import Annotation
 from xraybow.datasets import records
 from xraybow.datasets.records import Listing
 from xraybow.datasets.tree import Tree
-from xraybow.scan import Annotation
 
 NAME = "one folder per class"
 CLEAN = ("background", "benign", "clean", "negative", "negatives", "none", "normal")

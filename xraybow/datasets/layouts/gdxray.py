@@ -7,11 +7,11 @@ B00ss/ground_truth.txt      per line: image number, then x0, x1, y0, y1 or four 
 
 from collections import defaultdict
 
+from xraybow.core.errors import InputError
+from xraybow.core.scan import Annotation
 from xraybow.datasets import records
 from xraybow.datasets.records import Listing
 from xraybow.datasets.tree import Tree, key
-from xraybow.errors import InputError
-from xraybow.scan import Annotation
 
 NAME = "GDXray"
 _LABEL = "threat"

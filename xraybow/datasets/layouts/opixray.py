@@ -10,11 +10,11 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from xraybow.core.errors import InputError
+from xraybow.core.scan import Annotation
 from xraybow.datasets import records
 from xraybow.datasets.records import Listing
 from xraybow.datasets.tree import Tree, key
-from xraybow.errors import InputError
-from xraybow.scan import Annotation
 
 NAME = "OPIXray or HiXray"
 CLASSES = ("Folding_Knife", "Straight_Knife", "Scissor", "Utility_Knife", "Multi-tool_Knife")

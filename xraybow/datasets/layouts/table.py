@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from pathlib import Path
 
+from xraybow.core.errors import InputError
+from xraybow.core.scan import Annotation
 from xraybow.datasets import records, tables
 from xraybow.datasets.records import Listing
 from xraybow.datasets.tree import Tree, key
-from xraybow.errors import InputError
-from xraybow.scan import Annotation
 
 NAME = "a CSV of boxes"
 _FILE = ("file", "file_name", "filename", "image", "image_name", "image_path", "path", "image_id")

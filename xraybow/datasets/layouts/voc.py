@@ -11,13 +11,13 @@ from xml.etree.ElementTree import Element
 
 from defusedxml import DefusedXmlException, ElementTree
 
-from xraybow import storage
+from xraybow._runtime import storage
+from xraybow.core.errors import InputError, reading
+from xraybow.core.scan import Annotation
 from xraybow.datasets import records
 from xraybow.datasets.images import SUFFIXES
 from xraybow.datasets.records import Listing
 from xraybow.datasets.tree import Tree
-from xraybow.errors import InputError, reading
-from xraybow.scan import Annotation
 
 NAME = "PASCAL VOC"
 

@@ -12,13 +12,13 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from xraybow import storage
+from xraybow._runtime import storage
+from xraybow.core.errors import InputError, reading
+from xraybow.core.scan import Annotation
 from xraybow.datasets import records
 from xraybow.datasets.images import image_shape
 from xraybow.datasets.records import Listing
 from xraybow.datasets.tree import Tree, key
-from xraybow.errors import InputError, reading
-from xraybow.scan import Annotation
 
 NAME = "YOLO"
 _MOST_SHARE = 2  # beyond this the numbers are pixels, not an overhang

@@ -1,0 +1,73 @@
+import cv2
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+
+import xraybow
+from xraybow import InputError
+from xraybow.core.scan import Annotation, Scan, View
+from xraybow.encoding import BagOfWords
+from xraybow.encoding.extraction import choose_spacing
+from xraybow.svm import KernelSVM
+from xraybow.vocabulary import Vocabulary
+
+
+def spots(rng, label):
+    image = np.full((64, 64, 3), (240, 200, 130), np.uint8)
+    for _ in range(5):
+        cv2.circle(image, rng.integers(8, 56, 2), 5, [(20, 60, 200), (60, 170, 40)][label], -1)
+    return image
+
+
+@pytest.mark.parametrize("components", [None, 5])
+def test_words_are_the_nearest_centres(components, rng):
+    X = rng.normal(3, 1, (900, 12))
+    vocabulary = Vocabulary(20, components).fit(X)
+    assert np.array_equal(vocabulary.predict(X), cdist(X, vocabulary.words_).argmin(axis=1))
+    assert vocabulary.transform([X[:0], X]).sum(axis=1) == pytest.approx([0, 1])
+
+
+def test_more_words_than_descriptors_gives_both_numbers(rng):
+    with pytest.raises(InputError, match="50 words from 49 descriptors"):
+        Vocabulary(50).fit(rng.random((49, 3)))
+
+
+def test_vocabulary_works_in_a_grid_search(rng):
+    labels = np.arange(24) % 2
+    sets = [rng.normal(label, 1, (rng.integers(30, 40), 4)) for label in labels]
+    search = GridSearchCV(make_pipeline(Vocabulary(), KernelSVM()), {"vocabulary__n_words": [1, 8]})
+    assert search.fit(sets, labels).best_params_ == {"vocabulary__n_words": 8}
+    assert search.best_score_ > 0.9
+
+
+def test_the_encoder_works_in_a_grid_search(rng):
+    labels = np.arange(18) % 2
+    images = [spots(rng, label) for label in labels]
+    pipeline = make_pipeline(BagOfWords(n_words=12, spacing=4), KernelSVM())
+    search = GridSearchCV(pipeline, {"bagofwords__feature": ["sift", "cspin"]}, cv=3)
+    assert search.fit(images, labels).cv_results_["mean_test_score"][1] == 1
+
+
+def test_histograms_concatenate_and_ignore_the_number_of_workers(rng, tmp_path):
+    images = [spots(rng, k % 2) for k in range(8)]
+    encoder = BagOfWords("heslap-sift+cspin,super-sift:cspin", n_words=6, spacing=4, n_jobs=1)
+    histograms = encoder.fit_transform(images)
+    assert histograms.reshape(8, 3, 6).sum(axis=2) == pytest.approx(1)
+    assert np.array_equal(histograms, clone(encoder).set_params(n_jobs=3).fit_transform(images))
+    xraybow.save_model(encoder, tmp_path / "m")
+    assert np.array_equal(histograms, xraybow.load_model(tmp_path / "m").transform(images))
+    assert not encoder.transform([np.full((40, 40, 3), 255, np.uint8)]).any()
+
+
+def test_the_working_resolution_follows_the_objects():
+    def spacing(side):
+        blank = np.zeros((500, 500), np.uint8)
+        objects = (Annotation("small", (0, 0, side, side)), Annotation("large", (0, 0, 490, 490)))
+        return choose_spacing(
+            [Scan("a", (View("a", lambda _: {"colour": blank}, objects=objects),))]
+        )
+
+    assert spacing(300) == pytest.approx(3 * spacing(100), abs=2)

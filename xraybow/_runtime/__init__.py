@@ -1,0 +1,1 @@
+"""What everything runs on: Numba, vector instructions, threads, atomic files and model files."""

@@ -1,0 +1,79 @@
+"""A bounded folder of results, each under a digest of everything that it was computed from.
+
+Entries are written atomically and carry checksums, so runs can share the folder, and one that
+is missing or damaged is simply computed again.
+"""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Callable, Iterable
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from xraybow._runtime.model_files import load_model, save_model
+from xraybow.core.errors import InputError, reading
+from xraybow.core.scan import View
+
+MAX_BYTES = 4 * 2**30
+_SHELVES = 16  # each is pruned on its own, so that no write has to list the whole cache
+_PRUNE_EVERY = 64  # writes, on average
+_LIBRARIES = ("numpy", "numba", "opencv-contrib-python-headless", "scikit-learn")
+
+
+def digest(*parts: Any) -> str:
+    """Of bytes as they are, and of anything else as its `repr`."""
+    state = hashlib.sha256()
+    for part in parts:
+        state.update(
+            hashlib.sha256(part if isinstance(part, bytes) else repr(part).encode()).digest()
+        )
+    return state.hexdigest()
+
+
+def content(views: Iterable[View]) -> str | None:
+    """A digest of the views' files, or `None` if one is not on disk."""
+    digests = []
+    for view in views:
+        if not view.files:
+            return None
+        for band, path in view.files.items():
+            with reading(path):
+                digests.append(digest(band, view.full_scale, path.read_bytes()))
+    return digest(*digests)
+
+
+def cached(folder: str | os.PathLike, key: str, compute: Callable[[], Any]) -> Any:
+    """What is stored under `key`, or else the result of `compute`, which is then stored."""
+    name = digest(_code(), key)
+    path = Path(folder, f"{int(name[:2], 16) % _SHELVES:x}", f"{name}.zip")
+    with contextlib.suppress(InputError, OSError):
+        value = load_model(path)
+        os.utime(path)
+        return value
+    value = compute()
+    with contextlib.suppress(OSError):  # a full or read-only disk only costs time
+        Path(folder).mkdir(0o700, parents=True, exist_ok=True)
+        save_model(value, path)
+        if int(name[2:6], 16) % _PRUNE_EVERY == 0:
+            _prune(path.parent)
+    return value
+
+
+def _prune(shelf: Path) -> None:
+    """Delete the entries that were used longest ago."""
+    entries = [(path.stat(), path) for path in shelf.glob("?" * 64 + ".zip")]
+    room = MAX_BYTES // _SHELVES
+    for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime_ns):
+        room -= status.st_size
+        if room < 0:
+            path.unlink(missing_ok=True)
+
+
+@cache
+def _code() -> str:
+    """Any change to this package or to the libraries beneath it starts a new set of entries."""
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+    return digest(*sources, *map(version, _LIBRARIES))

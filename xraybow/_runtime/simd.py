@@ -1,0 +1,203 @@
+"""Vector instructions that LLVM does not find by itself.
+
+It vectorises a loop over memory, but will not keep a row of sums in registers across an outer
+loop, nor vectorise a running minimum. `load` gives `WIDE` float32 or `DOUBLES` float64 as one
+value that stays in registers. Arithmetic, `min` and `max` work on it lane by lane.
+"""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic, models, overload, register_model
+
+from xraybow._runtime.jit import allocating_inline, inline
+
+LANES, WIDE, DOUBLES = 8, 64, 8
+"""`WIDE` is four AVX-512 registers or eight of AVX2, enough to hide an addition's latency."""
+
+
+class _Vector(numba.types.Type):
+    def __init__(self, number: Any) -> None:
+        single = number == numba.float32
+        self.llvm = ir.VectorType(*(ir.FloatType(), WIDE) if single else (ir.DoubleType(), DOUBLES))
+        super().__init__(f"vector of {number}")
+
+
+register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.llvm))
+
+
+def _pointer(
+    kind: Any, context: Any, builder: Any, signature: Any, arguments: Any, k: int = 0
+) -> Any:
+    """To a `kind` of value in the array that is argument `k`, at the position that follows it."""
+    data = context.make_array(signature.args[k])(context, builder, arguments[k]).data
+    return builder.bitcast(builder.gep(data, [arguments[k + 1]]), kind.as_pointer())
+
+
+def _spread(builder: Any, kind: Any, value: Any) -> Any:
+    first = builder.insert_element(kind(None), value, ir.IntType(32)(0))
+    return _shuffled(builder, first, first, [0] * kind.count)
+
+
+def _shuffled(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(lanes))(lanes))
+
+
+def _arithmetic(name: str, builder: Any, a: Any, b: Any) -> Any:
+    return getattr(builder, name)(a, b, flags=["contract"])
+
+
+def _chosen(comparison: str, builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
+
+
+_INSTRUCTIONS: dict[Callable[..., Any], Callable[[Any, Any, Any], Any]] = {
+    operator.add: partial(_arithmetic, "fadd"),
+    operator.sub: partial(_arithmetic, "fsub"),
+    operator.mul: partial(_arithmetic, "fmul"),
+    operator.truediv: partial(_arithmetic, "fdiv"),
+    min: partial(_chosen, "<"),
+    max: partial(_chosen, ">"),
+}
+
+
+@intrinsic
+def load(_context: Any, array: Any, at: Any) -> Any:
+    """The values from position `at` of a contiguous array, as if it were flat."""
+    kind = _Vector(array.dtype)
+
+    def emit(context: Any, builder: Any, *call: Any) -> Any:
+        return builder.load(_pointer(kind.llvm, context, builder, *call), align=4)
+
+    return kind(array, numba.intp), emit
+
+
+@intrinsic
+def store(_context: Any, array: Any, at: Any, values: Any) -> Any:
+    """The reverse of `load`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        target = _pointer(values.llvm, context, builder, signature, arguments)
+        builder.store(arguments[2], target, align=4)
+        return context.get_dummy_value()
+
+    return numba.void(array, numba.intp, _Vector(array.dtype)), emit
+
+
+@intrinsic
+def repeated(_context: Any, value: Any) -> Any:
+    """One float32 or float64 in every lane."""
+    kind = _Vector(value)
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return _spread(builder, kind.llvm, arguments[0])
+
+    return kind(value), emit
+
+
+@intrinsic
+def final(_context: Any, values: Any) -> Any:
+    """The last lane of float64 values."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.extract_element(arguments[0], ir.IntType(32)(DOUBLES - 1))
+
+    return numba.float64(values), emit
+
+
+def _running(function: Callable[..., Any], neutral: float) -> Any:
+    """An intrinsic that applies `function` to each float64 lane and all those before it."""
+
+    @intrinsic
+    def accumulated(_context: Any, values: Any) -> Any:
+        def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+            total, padding = arguments[0], values.llvm([neutral] * DOUBLES)
+            for shift in (1, 2, 4):
+                lanes = [k + DOUBLES - shift for k in range(DOUBLES)]
+                earlier = _shuffled(builder, padding, total, lanes)
+                total = _INSTRUCTIONS[function](builder, earlier, total)
+            return total
+
+        return values(values), emit
+
+    return accumulated
+
+
+running_min, running_max = _running(min, 1e308), _running(max, -1e308)
+
+
+def _overload_for_vectors(function: Callable[..., Any]) -> None:
+    @intrinsic
+    def applied(_context: Any, a: Any, b: Any) -> Any:
+        return a(a, a), lambda _, builder, _signature, pair: _INSTRUCTIONS[function](builder, *pair)
+
+    overload(function)(
+        lambda a, b: (lambda a, b: applied(a, b)) if isinstance(a, _Vector) else None
+    )
+
+
+for _function in _INSTRUCTIONS:
+    _overload_for_vectors(_function)
+
+
+@allocating_inline
+def aligned_zeros(count: int) -> np.ndarray:
+    """float32 that starts on a cache line, so that no register's load spans two."""
+    spare = np.zeros(count + 16, np.float32)
+    start = -np.intp(spare.ctypes.data) % 64 // 4
+    return spare[start : start + count]
+
+
+@intrinsic
+def add_lanes(_context: Any, target: Any, at: Any, source: Any, start: Any, gain: Any) -> Any:
+    """`target[at:at + LANES] += gain * source[start:start + LANES]` as one instruction.
+
+    Both arrays are flat and float32. LLVM unrolls a loop this short instead of vectorising it.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.VectorType(ir.FloatType(), LANES)
+        to, of = (_pointer(kind, context, builder, signature, arguments, k) for k in (0, 2))
+        gains = _spread(builder, kind, arguments[4])
+        step = _arithmetic("fmul", builder, gains, builder.load(of, align=4))
+        builder.store(_arithmetic("fadd", builder, builder.load(to, align=4), step), to, align=4)
+        return context.get_dummy_value()
+
+    return numba.void(target, numba.intp, source, numba.intp, numba.float32), emit
+
+
+@intrinsic
+def eight_bytes(_context: Any, data: Any, at: Any) -> Any:
+    """`data[at:at + 8]` of a flat uint8 array as one little-endian number, at any alignment."""
+
+    def emit(context: Any, builder: Any, *call: Any) -> Any:
+        return builder.load(_pointer(ir.IntType(64), context, builder, *call), align=1)
+
+    return numba.int64(data, numba.intp), emit
+
+
+@intrinsic
+def _float_bits(_context: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(numba.int32))
+
+    return numba.int32(numba.float32), emit
+
+
+@inline
+def log2(value: np.float32) -> np.float32:
+    """Base-2 logarithm of a positive float32, to 2e-7. Unlike libm's, it vectorises."""
+    bits = _float_bits(value)
+    fraction = np.float32(np.int32(bits & 0x7FFFFF)) * np.float32(2.0**-23)
+    exponent = np.float32(np.int32(bits >> 23)) - np.float32(127)
+    # The series of atanh, about sqrt(2) so that it converges in four terms.
+    t = (fraction + np.float32(1 - 2**0.5)) / (fraction + np.float32(1 + 2**0.5))
+    square = t * t
+    tail = np.float32(0.5770780164) + square * np.float32(0.4121985831)
+    series = np.float32(2.8853900818) + square * (np.float32(0.9617966939) + square * tail)
+    return exponent + np.float32(0.5) + t * series

@@ -1,1 +1,0 @@
-"""`xraybow benchmark`: what each method costs, and the published results beside it."""

@@ -1,1 +1,0 @@
-"""The parts of `CascadeDetector`: points, stages of soft words, and box votes."""

@@ -1,0 +1,1 @@
+"""The types that every part shares: scans, boxes, scanner geometry, errors and estimators."""

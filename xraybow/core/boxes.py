@@ -1,0 +1,54 @@
+"""Boxes are half-open `(x0, y0, x1, y1)`, or `(x0, y0, z0, x1, y1, z1)` in 3D."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+Box = tuple[float, ...]
+
+
+def _ends(boxes: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    corners = np.asarray(boxes, dtype=float)
+    half = corners.shape[-1] // 2
+    return corners[..., :half], corners[..., half:]
+
+
+def sizes(boxes: ArrayLike) -> np.ndarray:
+    """The side lengths of `(..., 4)` or `(..., 6)` boxes."""
+    start, stop = _ends(boxes)
+    return stop - start
+
+
+def diagonals(boxes: ArrayLike) -> np.ndarray:
+    """The diagonals of `(n, 4)` boxes."""
+    return np.hypot(*sizes(boxes).T)
+
+
+def centres(boxes: ArrayLike) -> np.ndarray:
+    """The centres of `(..., 4)` or `(..., 6)` boxes."""
+    start, stop = _ends(boxes)
+    return (start + stop) / 2
+
+
+def iou(first: ArrayLike, second: ArrayLike) -> np.ndarray:
+    """Intersection over union of boxes, broadcast against each other.
+
+    >>> iou((0, 0, 2, 2), [(1, 0, 3, 2), (2, 0, 4, 2)]).round(2).tolist()
+    [0.33, 0.0]
+    """
+    (a, past_a), (b, past_b) = _ends(first), _ends(second)
+    intersection = np.maximum(np.minimum(past_a, past_b) - np.maximum(a, b), 0).prod(axis=-1)
+    union = (past_a - a).prod(axis=-1) + (past_b - b).prod(axis=-1) - intersection
+    return intersection / np.maximum(union, np.finfo(float).tiny)
+
+
+def inside(xy: np.ndarray, box: ArrayLike) -> np.ndarray:
+    """Which of the `(n, 2)` points lie in the box."""
+    x0, y0, x1, y1 = np.asarray(box)
+    return (xy[:, 0] >= x0) & (xy[:, 0] < x1) & (xy[:, 1] >= y0) & (xy[:, 1] < y1)
+
+
+def clip(box: ArrayLike, shape: tuple[int, ...]) -> Box:
+    """The part of the box that lies in an image of this `(height, width)`."""
+    height, width = shape[:2]
+    corners = np.asarray(box, dtype=float).tolist()
+    return tuple(min(max(at, 0.0), float(side)) for at, side in zip(corners, (width, height) * 2))

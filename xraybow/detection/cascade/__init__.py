@@ -1,0 +1,1 @@
+"""The default detector: stages of soft visual words that vote for a class and a box."""

@@ -1,0 +1,1 @@
+"""The paper's detector: a structural SVM and efficient subwindow search (ESS)."""

@@ -1,0 +1,43 @@
+"""The sizes that a class takes in each view. A scanner's fixed geometry keeps them narrow."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from xraybow.core import boxes
+from xraybow.core.scan import Scan
+from xraybow.search import SizeLimits
+
+_PERCENTILES = (10, 98)
+_FEW_BOXES = 10
+
+
+def learn_limits(scans: Sequence[Scan], label: str, cell: int) -> list[SizeLimits]:
+    """Limits for each view, in whole cells.
+
+    A view with too few boxes of its own takes those of all views along the belt, and any
+    size up to theirs across it.
+    """
+    count = max(len(scan.views) for scan in scans)
+    sizes = [
+        boxes.sizes(np.vstack([s.views[v].boxes(label) for s in scans if v < len(s.views)]))
+        for v in range(count)
+    ]
+    pooled = _limits(np.vstack(sizes), cell)
+    longest = (0, max(pooled.width[1], pooled.height[1]))
+    geometry = scans[0].geometry
+    unseen = SizeLimits(longest, pooled.to_belt(geometry).height).to_belt(geometry)
+    enough = min(_FEW_BOXES, max(map(len, sizes)))
+    return [_limits(each, cell) if len(each) >= enough else unseen for each in sizes]
+
+
+def _limits(sizes: np.ndarray, cell: int) -> SizeLimits:
+    least, most = np.percentile(sizes / cell, _PERCENTILES, axis=0)
+    width, height = (
+        (max(math.floor(low), 1) * cell, math.ceil(high) * cell) for low, high in zip(least, most)
+    )
+    ratios = np.percentile(sizes[:, 0] / sizes[:, 1], _PERCENTILES)
+    # Some box of whole cells must satisfy the aspect, however alike the training boxes are.
+    slack = 1 + cell / min(width[1], height[1])
+    return SizeLimits(width, height, (float(ratios[0] / slack), float(ratios[1] * slack)))

@@ -1,0 +1,157 @@
+"""Training one class: its examples, its C, its alarm threshold, and checkpoints on the way."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from xraybow._runtime import storage
+from xraybow._runtime.parallel import parallel_map
+from xraybow.core.scan import Detection, Scan
+from xraybow.detection.ess.locating import Locator
+from xraybow.detection.ess.problem import Example, Localisation
+from xraybow.detection.ess.size_limits import learn_limits
+from xraybow.encoding import BagOfWords, Words
+from xraybow.evaluation import rank_detections
+from xraybow.evaluation.folds import assign_folds
+from xraybow.screening.thresholds import Alarm, fit_alarms
+from xraybow.search import SizeLimits
+from xraybow.ssvm import NSlackSVM
+
+C_STEPS = (0.3, 1.0, 3.0, 10.0)
+DEFAULT_C = 1.0
+"""Where there are too few scans to hold some out."""
+_FOLDS = 4
+_ROUGH_TOLERANCE = 0.1  # enough to compare values of C
+
+Locate = Callable[[Locator, Scan, Sequence[Words]], list[Detection]]
+
+
+@dataclass(frozen=True)
+class ClassModel:
+    """What was learned for one class, and the objective and its lower bound at each pass."""
+
+    weights: np.ndarray
+    bias: float
+    limits: list[SizeLimits]
+    C: float
+    primal_curve: list[float]
+    dual_curve: list[float]
+
+
+class ClassTrainer:
+    """Trains one class on scans whose `words` are known.
+
+    With a `checkpoint` path, the learner's constraints are saved after every pass, and a later
+    trainer of the same problem carries on from them.
+    """
+
+    def __init__(
+        self,
+        label: str,
+        scans: Sequence[Scan],
+        words: Sequence[Sequence[Words]],
+        encoder: BagOfWords,
+        checkpoint: Path | None = None,
+    ) -> None:
+        self._label, self._scans, self._words = label, scans, words
+        self._dictionary, self._cell = encoder.dictionary_of(label), encoder.spacing_
+        self._n_jobs, self._checkpoint = encoder.n_jobs, checkpoint
+        self._limits = learn_limits(scans, label, self._cell)
+        owners, examples = zip(*self._examples())
+        self._owners = np.array(owners)
+        self._problem = Localisation(examples, self._cell, encoder.n_bins_)
+        self._learner = NSlackSVM(self._problem, self._n_jobs)
+        holds = np.array([bool(scan.holds(label)) for scan in scans])
+        self._folds = assign_folds(holds, _FOLDS, encoder.random_state)
+        self._held_out_ap: dict[str, float] = {}
+        if checkpoint is not None:
+            self._fingerprint = f"{self._problem.fingerprint()} {encoder.random_state}"
+            self._resume(checkpoint)
+
+    def train(
+        self,
+        C: float | None,
+        false_alarm_rate: float | None,
+        locate: Locate,
+    ) -> tuple[ClassModel, Alarm | None]:
+        """`locate` is the search that C and the alarm threshold must suit."""
+        C = C or self._choose_c(locate)
+        alarm = self._fit_alarm(C, false_alarm_rate, locate)
+        final = self._fit(C, np.ones(len(self._scans), bool), 0.02)
+        curves = self._learner.primal_curve, self._learner.dual_curve
+        return ClassModel(final.weights, final.bias, self._limits, C, *curves), alarm
+
+    def rough_locator(self) -> Locator:
+        """A quick model from all the scans."""
+        return self._fit(DEFAULT_C, np.ones(len(self._scans), bool), _ROUGH_TOLERANCE)
+
+    def _examples(self) -> Iterator[tuple[int, Example]]:
+        for index, (scan, words) in enumerate(zip(self._scans, self._words)):
+            for view, (xy, indices, _) in zip(scan.views, words):
+                if view.objects is None or len(view.unboxed(self._label)):
+                    continue
+                true, bins = view.boxes(self._label), indices[self._dictionary]
+                known = np.vstack([true, view.ignored(self._label)])
+                for k, box in enumerate(true):
+                    yield index, Example(xy, bins, box, np.delete(known, k, axis=0))
+                if not len(true):
+                    yield index, Example(xy, bins, None, known)
+
+    def _fit(self, C: float, included: np.ndarray, tolerance: float) -> Locator:
+        examples = np.flatnonzero(included[self._owners])
+        title = f"training {self._label}, C = {C:g}"
+        w = self._learner.fit(C, examples, tolerance, self._save, title)
+        weights, bias = self._problem.word_weights(w)
+        return Locator(self._label, self._dictionary, weights, bias, self._limits, self._cell)
+
+    def _choose_c(self, locate: Locate) -> float:
+        """Raise C until AP on a held-out fold falls."""
+        if self._folds is None:
+            return DEFAULT_C
+        held_out = np.flatnonzero(self._folds == 0).tolist()
+        best, best_ap = C_STEPS[0], -1.0
+        for C in C_STEPS:
+            if str(C) not in self._held_out_ap:
+                locator = self._fit(C, self._folds != 0, _ROUGH_TOLERANCE)
+                found = self._search(held_out, locator, locate)
+                ranking = rank_detections([self._scans[i] for i in held_out], found, self._label)
+                self._held_out_ap[str(C)] = ranking.average_precision()
+                self._save()
+            if self._held_out_ap[str(C)] < best_ap:
+                break
+            best, best_ap = C, self._held_out_ap[str(C)]
+        return best
+
+    def _fit_alarm(self, C: float, rate: float | None, locate: Locate) -> Alarm | None:
+        """From every fold's scores for a rate that was asked for, and otherwise from one's."""
+        if rate is None and self._folds is None:
+            return None
+        folds = np.arange(len(self._scans)) % _FOLDS if self._folds is None else self._folds
+        clean = np.array([scan.holds(self._label) is False for scan in self._scans])
+        scans, found = [], []
+        for fold in range(_FOLDS if rate else 1):
+            locator = self._fit(C, folds != fold, _ROUGH_TOLERANCE / (2 if rate else 1))
+            members = np.flatnonzero(clean & (folds == fold)).tolist()
+            scans += [self._scans[i] for i in members]
+            found += self._search(members, locator, locate)
+        return fit_alarms(scans, found, [self._label], rate)[0]
+
+    def _search(self, members: list[int], locator: Locator, locate: Locate) -> list[Detection]:
+        found = parallel_map(
+            lambda i: locate(locator, self._scans[i], self._words[i]), members, self._n_jobs
+        )
+        return [detection for each in found for detection in each]
+
+    def _save(self) -> None:
+        if self._checkpoint is not None:
+            header = {"problem": self._fingerprint, "held_out_ap": self._held_out_ap}
+            storage.write_archive(self._checkpoint, header, self._learner.state())
+
+    def _resume(self, checkpoint: Path) -> None:
+        if checkpoint.exists():
+            header, state = storage.read_archive(checkpoint)
+            if header["problem"] == self._fingerprint:
+                self._held_out_ap = header["held_out_ap"]
+                self._learner.restore(state)

@@ -1,0 +1,5 @@
+"""Support vector machines on histograms."""
+
+from xraybow.svm.kernel_svm import KernelSVM
+
+__all__ = ["KernelSVM"]
