@@ -76,13 +76,17 @@ def _stack(items: Iterable[Annotation]) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Scan:
-    """One bag: its views, its objects' 3D boxes by number, and the named subsets it is in."""
+    """One bag: its views, its objects' 3D boxes by number, and the named subsets it is in.
+
+    Copies and series of one scan share a `group`, and stay on one side of every split.
+    """
 
     name: str
     views: tuple[View, ...]
     geometry: Geometry = field(default_factory=Geometry)
     boxes_3d: Mapping[int, Box] = field(default_factory=dict)
     subsets: frozenset[str] = frozenset()
+    group: str | None = None
 
     @property
     def partly_annotated(self) -> bool:
