@@ -1,6 +1,7 @@
 """From a folder to a data set: recognise the layout, read it, check it and split it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -10,9 +11,9 @@ import numpy as np
 from xraybow.core.errors import InputError, reading
 from xraybow.core.scan import Dataset, Scan
 from xraybow.datasets import multiview, validation
-from xraybow.datasets.duplicates import linked_groups, survey
+from xraybow.datasets.duplicates import survey, with_groups
 from xraybow.datasets.layouts import LAYOUTS
-from xraybow.datasets.records import Entry, Listing, Problem
+from xraybow.datasets.records import Listing, Problem
 from xraybow.datasets.tree import Tree
 from xraybow.evaluation.folds import stratified_folds
 
@@ -34,6 +35,7 @@ def load_dataset(
     check_images: bool = False,
     n_jobs: int = -1,
     split: bool = True,
+    unlabelled_clean: bool = False,
 ) -> Dataset:
     """Read a data set in any known layout. Images are read when they are used.
 
@@ -46,7 +48,9 @@ def load_dataset(
     check_images : also decode every image, to find broken ones and duplicates.
     split : without it, all scans are training scans, for cross-validation.
     """
-    dataset, _, problems = inspect_dataset(path, seed, check_images, n_jobs, split)
+    dataset, _, problems = inspect_dataset(
+        path, seed, check_images, n_jobs, split, unlabelled_clean
+    )
     fatal = [problem.message for problem in problems if problem.fatal]
     if len(fatal) > _PROBLEMS_SHOWN:
         more = f"and {len(fatal) - _PROBLEMS_SHOWN:,} more; `xraybow inspect` lists them all"
@@ -62,15 +66,19 @@ def inspect_dataset(
     check_images: bool = True,
     n_jobs: int = -1,
     split: bool = True,
+    unlabelled_clean: bool = False,
 ) -> Inspection:
     """Like `load_dataset`, but returns the problems instead of raising."""
     listing, layout = _read(Path(path))
-    scans, groups = [entry.scan for entry in listing.entries], {}
+    if unlabelled_clean:
+        listing.entries = [entry._replace(scan=_as_clean(entry.scan)) for entry in listing.entries]
+    scans, groups = [replace(e.scan, group=e.group) for e in listing.entries], {}
     splits = _given_splits(listing) if split else ["train"] * len(scans)
     if check_images or splits is None:
         copies, faults = survey(scans, n_jobs)
-        listing.problems += [Problem(fault, True) for fault in faults]
-        numbers = _groups(listing.entries, copies)
+        listing.problems += [Problem(str(fault), True) for fault in faults.values()]
+        scans = with_groups(scans, copies)
+        numbers = np.unique([scan.group or scan.name for scan in scans], return_inverse=True)[1]
         groups = {scan.name: number for scan, number in zip(scans, numbers.tolist())}
         if splits is None:
             splits = np.where(stratified_folds(scans, _TEST_FOLDS, seed, numbers), "train", "test")
@@ -127,11 +135,10 @@ def _given_splits(listing: Listing) -> Sequence[str] | np.ndarray | None:
     return ["test" if entry.split in tested else "train" for entry in listing.entries]
 
 
-def _groups(entries: Sequence[Entry], copies: np.ndarray) -> np.ndarray:
-    """A number for each scan, which it shares with its duplicates and its reader's group."""
-    firsts: dict[str, int] = {}
-    named = [(n, firsts.setdefault(e.group, n)) for n, e in enumerate(entries) if e.group]
-    return linked_groups(copies[np.array(named, int).reshape(-1, 2)], len(copies))[copies]
+def _as_clean(scan: Scan) -> Scan:
+    if any(view.objects is not None for view in scan.views):
+        return scan
+    return replace(scan, views=tuple(replace(view, objects=()) for view in scan.views))
 
 
 def _note_leaks(listing: Listing, splits: Sequence[str] | np.ndarray, copies: np.ndarray) -> None:
