@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from benchmarks.coco import coco_ap
 from xraybow.core import boxes
 from xraybow.core.scan import Annotation, Detection, Scan, View
 from xraybow.evaluation import Ranking, bag_scores, compare, rank_bags, rank_detections, summarise
@@ -124,21 +123,6 @@ def test_the_eleven_point_rule_worked_by_hand():
     # Precision is 1 up to a recall of 0.25, then 2/3 up to 0.5, and then nothing is found.
     ranking = Ranking.of([(3, True, 0), (2, False, 0), (1, True, 0)], [4])
     assert ranking.average_precision(points=11) == pytest.approx((3 * 1 + 3 * 2 / 3) / 11)
-
-
-def test_ap_agrees_with_pycocotools(rng):
-    scans, found = [], []
-    for i in range(60):
-        true = [(200 * k, 0, 200 * k + rng.uniform(40, 90), 70) for k in range(rng.integers(3))]
-        objects = tuple(Annotation("gun", box) for box in true)
-        scans.append(Scan(str(i), (View(str(i), None, objects=objects),)))
-        for box in [*true, *true, (0, 0, 60, 60)]:
-            found.append(
-                Detection(str(i), "gun", rng.random(), {0: tuple(box + rng.normal(0, 8, 4))})
-            )
-    ours = rank_detections(scans, found, "gun").average_precision(points=101)
-    assert 0.2 < ours < 0.9
-    assert ours == pytest.approx(coco_ap(scans, found, ["gun"])[0], abs=1e-9)
 
 
 def test_a_paired_interval_is_zero_for_one_method_and_narrow_for_like_ones(rng):

@@ -31,6 +31,8 @@ def report_detections(
     found: Mapping[str, Sequence[Detection]],
     extra: Mapping[str, Any] | None = None,
     explain: Explain | None = None,
+    operating_point: Mapping[str, Any] | None = None,
+    thresholds: Mapping[str, float | None] | None = None,
 ) -> None:
     """Score each method's detections on the same true boxes. The last method is the run's own."""
     scans, own = data.test, list(found.values())[-1]
@@ -43,7 +45,9 @@ def report_detections(
         for method, each in found.items()
     }
     extra = {"criteria": others, **(extra or {})}
-    report(folder, options, data, rankings, by_bag, own, extra, explain)
+    report(
+        folder, options, data, rankings, by_bag, own, extra, explain, operating_point, thresholds
+    )
 
 
 def report(
@@ -55,12 +59,15 @@ def report(
     detections: Sequence[Detection] = (),
     extra: Mapping[str, Any] | None = None,
     explain: Explain | None = None,
+    operating_point: Mapping[str, Any] | None = None,
+    thresholds: Mapping[str, float | None] | None = None,
 ) -> None:
     """Print the table, and write the metrics, plots, overlays and page of the last method."""
     summaries = {method: summarise(data.test, each) for method, each in rankings.items()}
     *others, own = summaries
     settings = {name: str(value) for name, value in runs.given(**vars(options)).items()}
-    metrics = summaries[own] | {"method": own, "data": data.name, "simulated": data.simulated}
+    metrics = {"operating_point": operating_point, "thresholds": thresholds} | summaries[own]
+    metrics |= {"method": own, "data": data.name, "simulated": data.simulated}
     metrics["compared"] = {method: summaries[method] for method in others}
     metrics["bags"] = {
         label: {"detection_rate_at_false_alarm_rate": each.detection_rates()}

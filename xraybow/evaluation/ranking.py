@@ -49,9 +49,7 @@ class Ranking:
         """
         if points is None or not self.positives.any():
             return float(self.weighted_aps(np.ones((len(self.positives), 1)))[0])
-        recall, precision = self.curve()
-        reached = recall.searchsorted(np.linspace(0, 1, points))
-        return float(np.append(_envelope(precision), 0)[reached].mean())
+        return interpolated_ap(*self.curve(), points)
 
     def weighted_aps(self, weights: np.ndarray) -> np.ndarray:
         """The AP for each column of `(scans, n)` weights, which count each scan that often."""
@@ -90,6 +88,12 @@ class Ranking:
             sparse.csr_array((values[used], self.scans[used], ends), shape)
             for values in (self.correct.astype(float), np.ones(len(self.scores)))
         ]
+
+
+def interpolated_ap(recall: np.ndarray, precision: np.ndarray, points: int) -> float:
+    """The mean of the precision envelope at this many even recalls from 0 to 1."""
+    reached = recall.searchsorted(np.linspace(0, 1, points))
+    return float(np.append(_envelope(precision), 0)[reached].mean())
 
 
 def _envelope(precision: np.ndarray) -> np.ndarray:
