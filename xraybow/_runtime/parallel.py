@@ -73,7 +73,7 @@ def cluster(address: str | None) -> Iterator[None]:
         return
     with needing_extra("dask", "a cluster"):
         from distributed import Client
-    with reading(f"the scheduler {address}"):
+    with reading(f"the scheduler {address}", ValueError):
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     token = _client.set(client)
     try:

@@ -15,6 +15,7 @@ import numpy as np
 from xraybow.core.errors import InputError, reading
 
 MAX_ARCHIVE_BYTES = 8 * 2**30
+_DAMAGED_ARCHIVE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError)
 
 
 @contextmanager
@@ -75,7 +76,7 @@ def read_text(path: Path) -> str:
 def read_json(path: Path) -> Any:
     """Read JSON."""
     text = read_text(path)
-    with reading(f"{path}: not valid JSON"):
+    with reading(f"{path}: not valid JSON", ValueError, RecursionError):
         return json.loads(text)
 
 
@@ -98,5 +99,7 @@ def read_archive(path: Path) -> tuple[Any, dict[str, np.ndarray]]:
                 names = (name for name in archive.namelist() if name.endswith(".npy"))
                 arrays = {name[:-4]: np.lib.format.read_array(archive.open(name)) for name in names}
                 return json.loads(archive.read("header.json")), arrays
-        except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+        except InputError:
+            raise
+        except _DAMAGED_ARCHIVE as error:
             raise InputError(f"damaged, or not written by xraybow ({error})") from error

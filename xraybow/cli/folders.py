@@ -1,11 +1,16 @@
 """Where a command writes. What an earlier run wrote there is kept."""
 
 import itertools
+import os
+import shutil
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from xraybow.core.errors import InputError
+
+_MARKER = ".xraybow"
 
 
 def output_folder(options: Namespace, results: Sequence[str]) -> Path:
@@ -26,6 +31,26 @@ def set_aside(folder: Path, results: Sequence[str]) -> None:
         for path in earlier:
             path.rename(shelf / path.name)
         print(f"Moved the earlier results to {shelf}")
+
+
+@contextmanager
+def checkpoints(folder: Path) -> Iterator[Path]:
+    """A place in `folder` for a training run's checkpoints, deleted once the block succeeds.
+
+    A marker file tells a killed run's checkpoints from a user's folder of the same name.
+    """
+    names = (".checkpoints" + f"-{n}" * (n > 1) for n in itertools.count(1))
+    places = (folder / name for name in names)
+    place = next(path for path in places if (path / _MARKER).exists() or not path.exists())
+    place.mkdir(parents=True, exist_ok=True)
+    (place / _MARKER).touch()
+    try:
+        yield place
+    except BaseException:
+        if os.listdir(place) == [_MARKER]:  # there is nothing to resume from
+            shutil.rmtree(place)
+        raise
+    shutil.rmtree(place, ignore_errors=True)
 
 
 def _present(folder: Path, names: Sequence[str]) -> list[Path]:

@@ -6,6 +6,9 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+WRONG_STRUCTURE = (KeyError, IndexError, TypeError, AttributeError, ValueError)
+"""What taking apart parsed JSON or YAML raises when it is not laid out as expected."""
+
 
 class InputError(ValueError):
     """Bad data or options. The command line prints the message without a traceback."""
@@ -30,19 +33,24 @@ def require_positive(name: str, value: float | None) -> None:
 
 
 @contextmanager
-def reading(source: object | None) -> Iterator[None]:
-    """Report whatever goes wrong while parsing `source` as an InputError that names it."""
+def reading(source: object | None, *rejections: type[Exception]) -> Iterator[None]:
+    """Name `source` in the block's errors of input, and let every other error pass as a bug.
+
+    Errors of input are `InputError`, `OSError`, text that is not UTF-8, and `rejections`: the
+    errors by which the block's parser rejects a file. With broad ones, such as `WRONG_STRUCTURE`,
+    keep the block to the lines that take the user's data apart.
+    """
     prefix = "" if source is None else f"{source}: "
+    rejected: tuple[type[Exception], ...] = (InputError, *rejections)
     try:
         yield
     except OSError as error:
         raise InputError(f"{prefix}{error.strerror or error}") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{prefix}not UTF-8 text; save it as UTF-8") from error
-    except KeyError as error:
-        raise InputError(f"{prefix}{error} is missing") from error
-    except (ValueError, TypeError, AttributeError, IndexError, RecursionError) as error:
-        raise InputError(f"{prefix}{error}") from error
+    except rejected as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise InputError(f"{prefix}{cause}") from error
 
 
 @contextmanager

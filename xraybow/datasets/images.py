@@ -1,69 +1,52 @@
 """Image files, and views that load from them."""
 
-import warnings
 from collections.abc import Collection, Mapping
 from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image
 
-from xraybow.core.errors import InputError, reading
+from xraybow.core.errors import reading
 from xraybow.core.scan import Annotation, View
+from xraybow.datasets import decoders
 
-SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp")
-MAX_PIXELS = 64_000_000
-_TOO_LARGE = f"larger than the limit of {MAX_PIXELS:,} pixels"
-_UNREADABLE = "not a readable image"
-
-# Our own limit is lower than the size at which Pillow warns.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning, module="PIL")
+SUFFIXES = (".jpg", ".jpeg", ".jfif", ".jpe", ".png", ".tif", ".tiff", ".bmp", ".webp")
 
 
 def image_shape(path: Path) -> tuple[int, int]:
-    """(height, width), from the file's header alone."""
-    with reading(path):
-        try:
-            with Image.open(path, formats=["JPEG", "PNG", "TIFF", "BMP"]) as header:
-                width, height = header.size
-        except Image.DecompressionBombError:
-            raise InputError(_TOO_LARGE) from None
-        except Image.UnidentifiedImageError:
-            raise InputError(_UNREADABLE) from None
-        if width * height > MAX_PIXELS:
-            raise InputError(_TOO_LARGE)
-    return height, width
+    """The (height, width) of `read_image`, from the file's header alone."""
+    with reading(path), path.open("rb") as file:
+        return decoders.open_image(file).shape
 
 
 def read_image(path: Path) -> np.ndarray:
-    """Grey or RGB, at the file's own depth and in its stored orientation.
+    """Read an image as a viewer shows it. The content tells the format, not the name.
 
-    What is transparent becomes white, like air.
+    Parameters
+    ----------
+    path : pathlib.Path
+        A JPEG, PNG, TIFF, BMP or WebP file.
+
+    Returns
+    -------
+    ndarray of shape (height, width) or (height, width, 3)
+        Grey or RGB at the file's own depth, turned as its EXIF orientation says. What is
+        transparent becomes white, like air.
+
+    Raises
+    ------
+    InputError
+        If the file is no image, is damaged or incomplete, or holds several full-size pages.
     """
-    image = decode(path, cv2.IMREAD_UNCHANGED)
-    if image.ndim == 2:
-        return image
-    colours = cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
-    # An alpha channel that is zero throughout is only padding.
-    if image.shape[2] == 4 and image.dtype.kind == "u" and image[..., 3].any():
-        white = np.iinfo(image.dtype).max
-        ink = (white - colours) * (image[..., 3:] / np.float32(white))
-        colours = white - np.rint(ink).astype(image.dtype)
-    return colours
+    with reading(path), path.open("rb") as file:
+        return decoders.open_image(file).pixels()
 
 
 def decode(path: Path, flags: int) -> np.ndarray:
-    """The file as OpenCV reads it with these flags."""
-    image_shape(path)
-    with reading(path):
-        try:
-            image = cv2.imdecode(np.fromfile(path, np.uint8), flags)
-        except cv2.error:
-            image = None
-        if image is None:
-            raise InputError(_UNREADABLE)
-    return image
+    """The file in grey."""
+    image = read_image(path)
+    return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
 
 
 def encode_image(image: np.ndarray, suffix: str) -> bytes:

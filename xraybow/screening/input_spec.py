@@ -1,9 +1,10 @@
 """What a model was trained on, so that it refuses a scan that it would misread."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 
 from xraybow._runtime.parallel import parallel_map
@@ -46,21 +47,27 @@ class InputSpec(NamedTuple):
     def geometry(self) -> Geometry:
         return Geometry.from_dict(self.scanner)
 
-    def validated(self, scan: Scan) -> Scan:
-        """The scan, with views that raise `InputError` when they load another kind of image."""
+    def validated(self, scan: Scan, scale: float | None = None) -> Scan:
+        """The scan with its images decoded, at the model's full scale and resolution."""
+        if self.views[1] > 1:
+            self.require_views(scan)
 
-        def guard(view: View) -> View:
-            def load(bands: Collection[str]) -> Any:
-                images = view.load(bands)
-                kind = _kind(images["colour"])
-                if kind and self.kinds and kind not in self.kinds:
-                    known = " or ".join(self.kinds)
-                    raise InputError(f"{view.file_name}: is {kind}, and the model knows {known}")
-                return images
+        def loaded(view: View) -> View:
+            images = dict(view.load(view.bands))
+            kind = _kind(images["colour"])
+            if kind and self.kinds and kind not in self.kinds:
+                known = " or ".join(self.kinds)
+                raise InputError(f"{view.file_name}: is {kind}, and the model knows {known}")
+            if scale not in (None, 1):
+                zoom = {"fx": 1 / (scale or 1), "fy": 1 / (scale or 1)}
+                images = {band: cv2.resize(each, None, **zoom) for band, each in images.items()}
+            return replace(view, load=lambda _: images, files={})
 
-            return replace(view, load=load)
+        return replace(scan, views=tuple(map(loaded, scan.views)))
 
-        return replace(scan, views=tuple(map(guard, scan.views)))
+    def extended(self, scans: Sequence[Scan], n_jobs: int = -1) -> "InputSpec":
+        """The specification that also accepts scans like these."""
+        return self
 
     def require_views(self, scan: Scan) -> None:
         """Refuse a scan with a view missing or to spare."""

@@ -51,6 +51,20 @@ def scans_in(
                 yield from _grouped(folder, pictures, shown / folder.relative_to(root), input_spec)
 
 
+def clean_scans(folders: Sequence[Path], like: "Sequence[Scan] | InputSpec") -> list[Scan]:
+    """The bags in these folders, annotated as clean, with views and bands as `like` has them."""
+    if not isinstance(like, InputSpec):
+        counts, first = [len(scan.views) for scan in like], like[0].views[0]
+        views, raw = (min(counts), max(counts)), "low" in first.bands
+        like = InputSpec([], views, like[0].geometry.to_dict(), raw, first.full_scale)
+    scans = []
+    for scan, fault in scans_in([Path(folder) for folder in folders], like):
+        if fault:
+            raise InputError(fault)
+        scans.append(replace(scan, views=tuple(replace(v, objects=()) for v in scan.views)))
+    return scans
+
+
 def _listed(root: Path, input_spec: InputSpec) -> Iterator[Item]:
     from xraybow.datasets import multiview
     from xraybow.datasets.records import Listing
