@@ -7,6 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from xraybow.core.dual_energy import Calibration
 from xraybow.core.errors import reading
 from xraybow.core.scan import Annotation, View
 from xraybow.datasets import decoders
@@ -60,15 +61,20 @@ def file_view(
     paths: Mapping[str, Path],
     objects: tuple[Annotation, ...] | None,
     full_scale: float | None = None,
+    calibration: Calibration | None = None,
 ) -> View:
     """A view of these files, by band. Without a colour file, colour is computed."""
     bands = tuple({"colour": None} | dict(paths))
     absolute = {band: path.absolute() for band, path in paths.items()}  # for a cluster's workers
-    return View(name, partial(_load, absolute, full_scale), bands, objects, full_scale, paths)
+    load = partial(_load, absolute, full_scale, calibration)
+    return View(name, load, bands, objects, full_scale, paths, calibration=calibration)
 
 
 def _load(
-    paths: Mapping[str, Path], full_scale: float | None, bands: Collection[str]
+    paths: Mapping[str, Path],
+    full_scale: float | None,
+    calibration: Calibration | None,
+    bands: Collection[str],
 ) -> dict[str, np.ndarray]:
     stored = bands if "colour" in paths else ("low", "high")
     images = {band: read_image(paths[band]) for band in stored}
@@ -76,5 +82,7 @@ def _load(
         from xraybow import imaging  # it loads Numba, which reading a data set need not
 
         with reading(paths["low"]):
-            images["colour"] = imaging.pseudo_colour(images["low"], images["high"], full_scale)
+            images["colour"] = imaging.pseudo_colour(
+                images["low"], images["high"], full_scale, calibration
+            )
     return images

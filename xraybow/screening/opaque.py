@@ -1,14 +1,28 @@
-"""The shield alarm: a region too dense to see through, and large enough to hide a threat."""
+"""The shield alarm: a region too dense to see through, and large enough to hide a threat.
 
+Such a region is dark throughout, and shows nothing of what lies behind it. So a window's opacity
+is 1, less its brightest luma, less the range of its luma, all as shares of white.
+"""
+
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from xraybow.core import boxes
 from xraybow.core.boxes import Box
 from xraybow.core.scan import Scan
 from xraybow.features.picture import full_scale_of
+
+LEAST_OPACITY = 0.8
+"""Things can be seen through a region below this, however light the other bags are."""
+_CELLS = 6  # samples along the side of a square window
+_WINDOWS = [np.ones(shape, np.uint8) for shape in ((6, 6), (4, 9), (9, 4))]  # of one area
+_SMALLEST_SIZE, _USUAL_SIZE = 24.0, 40.0
+_SMALL_PERCENTILE = 5
+_REGION_TOLERANCE = 8  # of 255
 
 
 class OpaqueAlarm(NamedTuple):
@@ -18,18 +32,55 @@ class OpaqueAlarm(NamedTuple):
     size: float
 
 
+DEFAULT_ALARM = OpaqueAlarm(0.88, _USUAL_SIZE)
+"""For a model of pseudo-colour scans that has seen no bags to fit its own."""
+
+
 def hiding_size(scans: Sequence[Scan]) -> float:
-    """The side, in pixels, of a square that could hide the smallest class of these scans."""
-    return 32.0
+    """The side, in pixels, of a square with the area of a small object of the smallest class."""
+    views = [view for scan in scans for view in scan.views]
+    labels = {item.label for view in views for item in view.objects or ()}
+    by_class = (np.vstack([view.boxes(label) for view in views]) for label in labels)
+    areas = [boxes.sizes(each).prod(axis=1) for each in by_class if len(each)]
+    if not areas:
+        return _USUAL_SIZE
+    smallest = min(np.percentile(each, _SMALL_PERCENTILE) for each in areas)
+    return max(math.sqrt(smallest), _SMALLEST_SIZE)
 
 
 def densest_region(scan: Scan, size: float) -> tuple[float, int, Box]:
-    """The opacity (0 to 1), the view and the box of the scan's densest region of this size."""
-    found = []
-    for number, view in enumerate(scan.views):
-        image = view.image()
-        light = cv2.blur(np.atleast_3d(image).mean(axis=2), (round(size), round(size)))
-        least, _, (x, y), _ = cv2.minMaxLoc(light)
-        box = (x - size / 2, y - size / 2, x + size / 2, y + size / 2)
-        found.append((1 - least / full_scale_of(image), number, box))
-    return max(found)
+    """The most opaque region of any view that has at least the area of a square of this side.
+
+    Returns its opacity, from 0 to 1, the index of its view, and its box.
+    """
+    regions = [_densest(view.image(), size) for view in scan.views]
+    number = max(range(len(regions)), key=lambda v: regions[v][0])
+    opacity, box = regions[number]
+    return opacity, number, box
+
+
+def _densest(image: np.ndarray, size: float) -> tuple[float, Box]:
+    luma = _coarse_luma(image, size / _CELLS)
+    light, centre, brightest = 255.0, (0, 0), 255
+    for window in _WINDOWS:
+        highs = cv2.dilate(luma, window, borderValue=255)
+        lights = cv2.add(highs, highs - cv2.erode(luma, window))
+        least, _, at, _ = cv2.minMaxLoc(lights)
+        if least < light:
+            light, centre, brightest = least, at, int(highs[at[1], at[0]])
+    as_dark = (luma <= min(brightest + _REGION_TOLERANCE, 255)).view(np.uint8)
+    *_, (x, y, width, height) = cv2.floodFill(as_dark, None, centre, 2)
+    cell = np.divide(image.shape[:2], luma.shape)[::-1]
+    box = np.array([x, y, x + width, y + height]) * np.tile(cell, 2)
+    return 1 - light / 255, tuple(box.round(1).tolist())
+
+
+def _coarse_luma(image: np.ndarray, cell: float) -> np.ndarray:
+    """8-bit luma, sampled every `cell` pixels."""
+    gain = 255 / full_scale_of(image)
+    pixels = image if image.dtype in (np.uint8, np.uint16) else image.astype(np.float32)
+    cells = [max(round(side / max(cell, 1)), 1) for side in image.shape[1::-1]]
+    coarse = cv2.resize(pixels, cells, interpolation=cv2.INTER_LINEAR)
+    if coarse.ndim == 3:
+        coarse = cv2.cvtColor(coarse, cv2.COLOR_RGB2GRAY)
+    return cv2.convertScaleAbs(coarse, alpha=gain)
