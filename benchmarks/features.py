@@ -18,7 +18,6 @@ from benchmarks.common import header, parts, real_data, row, timed
 from xraybow._runtime.parallel import parallel_map, single_threaded_libraries
 from xraybow.datasets.images import read_image
 from xraybow.features import Frames, Picture, adapt_affine, describe, describe_many, detect
-from xraybow.features.blurring import blur
 
 
 def compare(size: str, stage: str, ours: Callable[[], Any], peers: dict[str, tuple]) -> None:
@@ -36,8 +35,8 @@ def run(work: Callable[[], Any]) -> tuple[float, int]:
 
 def stages(image: np.ndarray) -> None:
     size = f"{image.shape[1]}x{image.shape[0]}"
-    bytes_ = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
-    grey = bytes_.astype(np.float32) / 255
+    grey_bytes = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+    grey = grey_bytes.astype(np.float32) / 255
 
     def points(name: str, count: int) -> Callable[[], Frames]:
         return lambda: detect(image, name, max_points=count, oriented=False)
@@ -46,13 +45,12 @@ def stages(image: np.ndarray) -> None:
         factor = vlfeat.matched(grey, method, count)
         return lambda: vlfeat.Covariant(grey, method, factor)
 
-    blurred = run(lambda: cv2.GaussianBlur(grey, (11, 11), 1.8, borderType=cv2.BORDER_REPLICATE))
-    ms = timed(lambda: blur(grey, 1.8))[0]
-    row([size, "Gaussian blur", "", ms, "OpenCV", "", blurred[0], f"{blurred[0] / ms:.1f}x"])
     count = len(points("harris", 5000)())
-    harris = run(lambda: cv2.goodFeaturesToTrack(bytes_, count, 1e-6, 1, useHarrisDetector=True))
+    harris = run(
+        lambda: cv2.goodFeaturesToTrack(grey_bytes, count, 1e-6, 1, useHarrisDetector=True)
+    )
     compare(size, "Harris", points("harris", count), {"OpenCV": harris})
-    opencv = run(lambda: cv2.xfeatures2d.HarrisLaplaceFeatureDetector.create().detect(bytes_))
+    opencv = run(lambda: cv2.xfeatures2d.HarrisLaplaceFeatureDetector.create().detect(grey_bytes))
     count = opencv[1]
     peers = {"OpenCV": opencv, "VLFeat": run(covariant("harris", count))}
     compare(size, "Harris-Laplace", points("harris-laplace", count), peers)
@@ -75,13 +73,11 @@ def stages(image: np.ndarray) -> None:
     # OpenCV is fastest on small points; from scratch, both sides build their pyramids.
     small = Frames.circles(points("harris", 5000)().xy, 2)
     keypoints, sift = small.to_keypoints(), cv2.SIFT.create()
-    peers = {"OpenCV": run(lambda: sift.compute(bytes_, keypoints)[1])}
+    peers = {"OpenCV": run(lambda: sift.compute(grey_bytes, keypoints)[1])}
     compare(size, "SIFT, size 4", lambda: describe(image, small), peers)
-    own = cv2.xfeatures2d.HarrisLaplaceFeatureDetector.create().detect(bytes_)
-    theirs, peers = (
-        Frames.from_keypoints(own),
-        {"OpenCV": run(lambda: sift.compute(bytes_, own)[1])},
-    )
+    own = cv2.xfeatures2d.HarrisLaplaceFeatureDetector.create().detect(grey_bytes)
+    theirs = Frames.from_keypoints(own)
+    peers = {"OpenCV": run(lambda: sift.compute(grey_bytes, own)[1])}
     compare(size, "SIFT, OpenCV's points", lambda: describe(image, theirs), peers)
     peers = {"our SIFT": run(lambda: describe(image, frames))}
     compare(size, "CSPIN", lambda: describe(image, frames, "cspin"), peers)

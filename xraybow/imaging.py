@@ -1,28 +1,32 @@
 """From raw dual-energy images to attenuation, material and pseudo-colour.
 
-A detector reads `air * exp(-a)`, where the attenuation `a` adds up along the ray. Heavy
-elements stop soft photons far better than hard ones, so the ratio of low-energy to
-high-energy attenuation tells the material. Thick objects harden the beam and shrink that
-ratio, so it is compared with the ratios of water and steel at the same attenuation.
+By the Beer-Lambert law a detector reads `air * exp(-a)`, where the attenuation `a` adds up along
+the ray. Heavy elements stop low-energy photons far better than high-energy ones, so the ratio
+`r = a_low / a_high` tells the material (Alvarez and Macovski, 1976). Thick objects harden the
+beam and shrink that ratio, so it is compared with those of water and steel at the same `a_high`:
+
+    material = (r - r_organic(a_high)) / (r_steel(a_high) - r_organic(a_high))
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from functools import cache
+from typing import Any
 
 import cv2
 import numpy as np
 
 from xraybow._runtime.jit import compiled_fastmath
 from xraybow._runtime.simd import log2
-from xraybow.core.errors import InputError
+from xraybow.core.errors import InputError, require_known
 
 MAX_ATTENUATION = 8.0
 """Darker than this, a 12-bit detector reads nothing."""
 _AIR_PERCENTILE = 98  # below filler rows and hot pixels, above the bag
 _NOISE_FLOOR = 0.05  # attenuation differences this small lean to "organic"
-_SHADES, _HUES = 512, 64
+_THICKNESS_LEVELS, _MATERIAL_LEVELS = 512, 64  # of the colour table
 # How strongly each material absorbs red, green and blue in the pseudo-colour.
-_INKS = {
+_RGB_ABSORPTION = {
     0.04: (0.13, 0.62, 1.70),  # orange: organic
     0.17: (0.42, 0.52, 1.75),
     0.36: (1.05, 0.42, 1.55),  # green: glass, aluminium, mixtures
@@ -35,21 +39,82 @@ _INKS = {
 class Calibration:
     """The low/high attenuation ratio of two reference materials, as they thicken.
 
-    Each is `(thin, thick, half)`: at high-energy attenuation `a` the ratio is
-    `thick + (thin - thick) / (1 + a / half)`. The defaults are fitted to the physics of a
-    150 kV tube and a two-layer detector.
+    At high-energy attenuation `a` a material's ratio is `thick + (thin - thick) / (1 + a / half)`.
+    The defaults are fitted to the physics of a 150 kV tube and a two-layer detector.
+
+    Parameters
+    ----------
+    organic, steel : tuple of 3 floats
+        `(thin, thick, half)` for water and for steel. All are positive.
     """
 
     organic: tuple[float, float, float] = (1.224, 1.064, 5.624)
     steel: tuple[float, float, float] = (2.831, 1.051, 1.041)
 
+    def __post_init__(self) -> None:
+        for material in ("organic", "steel"):
+            object.__setattr__(self, material, _checked_curve(material, getattr(self, material)))
+        if self.steel[0] <= self.organic[0]:
+            raise InputError("calibration: thin steel must have a higher ratio than thin organics")
+
+    @classmethod
+    def from_dict(cls, content: Mapping[str, Any]) -> "Calibration":
+        """Read a calibration from its JSON form.
+
+        Parameters
+        ----------
+        content : mapping
+            `{"organic": [thin, thick, half], "steel": [...]}`. A missing key keeps its default.
+
+        Returns
+        -------
+        Calibration
+            The checked curves.
+        """
+        if not isinstance(content, Mapping):
+            raise InputError("calibration: must be an object with the keys 'organic' and 'steel'")
+        for material in content:
+            require_known("calibration material", material, ("organic", "steel"))
+        return cls(**content)
+
+    def to_dict(self) -> dict[str, list[float]]:
+        """Give the JSON form.
+
+        Returns
+        -------
+        dict
+            What `from_dict` reads.
+        """
+        return {material: list(curve) for material, curve in asdict(self).items()}
+
+
+def _checked_curve(material: str, curve: Any) -> tuple[float, ...]:
+    values = np.array(curve, dtype=object)
+    is_triple = values.shape == (3,) and all(isinstance(v, int | float | np.number) for v in values)
+    if not is_triple or not all(0 < value < np.inf for value in values):
+        raise InputError(
+            f"calibration: {material!r} must be three positive numbers, [thin, thick, half]"
+        )
+    return tuple(map(float, values))
+
 
 def attenuation(image: np.ndarray, full_scale: float | None = None) -> np.ndarray:
-    """`-ln(image / full_scale)` as float32, between 0 and `MAX_ATTENUATION`.
+    """Convert a raw energy image to attenuation, `-ln(image / full_scale)`.
 
-    `full_scale` is the value of air. By default it is measured, which needs 2% of the image
-    to show empty belt.
+    Parameters
+    ----------
+    image : ndarray of shape (height, width)
+        Detector counts, of any numeric type.
+    full_scale : float, optional
+        The value of air. By default it is measured, which needs 2% of the image to show empty belt.
 
+    Returns
+    -------
+    ndarray of shape (height, width), float32
+        Between 0 and `MAX_ATTENUATION`.
+
+    Examples
+    --------
     >>> attenuation(np.array([[4000, 2000]], np.uint16), 4000).round(2)
     array([[0.  , 0.69]], dtype=float32)
     """
@@ -88,8 +153,29 @@ def material_map(
     full_scale: float | None = None,
     calibration: Calibration | None = None,
 ) -> np.ndarray:
-    """Material as float32: 0 for organic (and air), about 0.35 for aluminium, 1 for steel."""
-    return _decompose(low, high, full_scale, calibration)[1]
+    """Estimate each pixel's material from a pair of raw energy images.
+
+    Parameters
+    ----------
+    low, high : ndarray of shape (height, width)
+        Detector counts at the two energies.
+    full_scale : float, optional
+        The value of air; see `attenuation`.
+    calibration : Calibration, optional
+        The machine's material curves.
+
+    Returns
+    -------
+    ndarray of shape (height, width), float32
+        0 for organic matter and air, about 0.35 for aluminium, and 1 for steel or heavier.
+
+    References
+    ----------
+    .. [1] R. Alvarez and A. Macovski, "Energy-selective reconstructions in X-ray computerised
+           tomography", Physics in Medicine and Biology, 1976.
+    """
+    _, material = _thickness_and_material(low, high, full_scale, calibration)
+    return material
 
 
 def pseudo_colour(
@@ -98,38 +184,56 @@ def pseudo_colour(
     full_scale: float | None = None,
     calibration: Calibration | None = None,
 ) -> np.ndarray:
-    """An 8-bit RGB image: white air, orange organics, green light inorganics, blue metal."""
-    thickness, material = _decompose(low, high, full_scale, calibration)
-    packed = np.empty(thickness.shape, np.uint32)
-    _look_up(thickness.reshape(-1), material.reshape(-1), _colour_table(), packed.reshape(-1))
-    return cv2.cvtColor(packed[..., None].view(np.uint8), cv2.COLOR_RGBA2RGB)
+    """Render a pair of raw energy images as an operator's screen shows them.
+
+    Parameters
+    ----------
+    low, high : ndarray of shape (height, width)
+        Detector counts at the two energies.
+    full_scale : float, optional
+        The value of air; see `attenuation`.
+    calibration : Calibration, optional
+        The machine's material curves.
+
+    Returns
+    -------
+    ndarray of shape (height, width, 3), uint8
+        RGB: white air, orange organics, green light inorganics and blue metal.
+    """
+    thickness, material = _thickness_and_material(low, high, full_scale, calibration)
+    rgba = np.empty(thickness.shape, np.uint32)
+    _look_up_colours(thickness.reshape(-1), material.reshape(-1), _colour_table(), rgba.reshape(-1))
+    return cv2.cvtColor(rgba[..., None].view(np.uint8), cv2.COLOR_RGBA2RGB)
 
 
-def _decompose(
+def _thickness_and_material(
     low: np.ndarray, high: np.ndarray, full_scale: float | None, calibration: Calibration | None
 ) -> tuple[np.ndarray, np.ndarray]:
     require_same_shape(low, high)
+    if not isinstance(calibration, Calibration | None):
+        raise InputError(f"calibration must be an imaging.Calibration, not {calibration!r}")
     calibration = calibration or Calibration()
-    soft, hard = attenuation(low, full_scale), attenuation(high, full_scale)
-    thickness = cv2.addWeighted(soft, 0.5, hard, 0.5, 0)
+    a_low, a_high = attenuation(low, full_scale), attenuation(high, full_scale)
+    thickness = cv2.addWeighted(a_low, 0.5, a_high, 0.5, 0)
     # The ratio is far noisier than the thickness, so only the ratio is smoothed.
-    for image in (soft, hard):
+    for image in (a_low, a_high):
         cv2.GaussianBlur(image, (3, 3), 0, dst=image)
     curves = np.array([calibration.organic, calibration.steel], np.float32)
-    _overwrite_with_material(soft.reshape(-1), hard.reshape(-1), curves)
-    return thickness, soft
+    _overwrite_with_material(a_low.reshape(-1), a_high.reshape(-1), curves)
+    return thickness, a_low
 
 
 @cache
 def _colour_table() -> np.ndarray:
     """Packed RGBA by (square root of thickness, material)."""
-    thickness = np.linspace(0, 1, _SHADES) ** 2 * MAX_ATTENUATION
-    hues = np.linspace(0, 1, _HUES)
-    inks = np.stack([np.interp(hues, list(_INKS), ink) for ink in zip(*_INKS.values())], axis=-1)
+    thickness = np.linspace(0, 1, _THICKNESS_LEVELS) ** 2 * MAX_ATTENUATION
+    materials = np.linspace(0, 1, _MATERIAL_LEVELS)
+    knots, by_channel = list(_RGB_ABSORPTION), zip(*_RGB_ABSORPTION.values())
+    absorption = np.column_stack([np.interp(materials, knots, channel) for channel in by_channel])
     # Thin things are boosted, as on an operator's screen; the noise of air is not.
     boosted = 0.95 * thickness / (thickness + 0.03) ** 0.33
-    density = boosted[:, None, None] * inks + 0.03 * thickness[:, None, None] ** 2
-    table = np.zeros((_SHADES, _HUES, 4), np.uint8)
+    density = boosted[:, None, None] * absorption + 0.03 * thickness[:, None, None] ** 2
+    table = np.zeros((_THICKNESS_LEVELS, _MATERIAL_LEVELS, 4), np.uint8)
     table[..., :3] = np.rint(255 * np.exp(-density))
     return table.view(np.uint32).reshape(-1)
 
@@ -143,26 +247,27 @@ def _negative_log(values: np.ndarray, gain: np.float32) -> None:
 
 
 @compiled_fastmath
-def _overwrite_with_material(soft: np.ndarray, hard: np.ndarray, curves: np.ndarray) -> None:
+def _overwrite_with_material(a_low: np.ndarray, a_high: np.ndarray, curves: np.ndarray) -> None:
     organic_thin, organic_thick, organic_half = curves[0]
     steel_thin, steel_thick, steel_half = curves[1]
-    for i in range(len(soft)):
-        a = hard[i]
+    for i in range(len(a_low)):
+        a = a_high[i]
         organic = organic_thick + (organic_thin - organic_thick) * organic_half / (organic_half + a)
         steel = steel_thick + (steel_thin - steel_thick) * steel_half / (steel_half + a)
-        material = (soft[i] - organic * a) / ((steel - organic) * a + np.float32(_NOISE_FLOOR))
+        material = (a_low[i] - organic * a) / ((steel - organic) * a + np.float32(_NOISE_FLOOR))
         # Where the low image is black the ratio means nothing, and only metal is that dense.
-        opaque = soft[i] - np.float32(MAX_ATTENUATION - 3)
-        soft[i] = min(max(material, opaque, np.float32(0)), np.float32(1))
+        opaque = a_low[i] - np.float32(MAX_ATTENUATION - 3)
+        a_low[i] = min(max(material, opaque, np.float32(0)), np.float32(1))
 
 
 @compiled_fastmath
-def _look_up(
-    thickness: np.ndarray, material: np.ndarray, table: np.ndarray, packed: np.ndarray
+def _look_up_colours(
+    thickness: np.ndarray, material: np.ndarray, table: np.ndarray, rgba: np.ndarray
 ) -> None:
-    for i in range(len(packed)):
-        shade = np.sqrt(thickness[i] * np.float32((_SHADES - 1) ** 2 / MAX_ATTENUATION))
-        hue = material[i] * np.float32(_HUES - 1) + np.float32(0.5)
-        packed[i] = np.int32(shade) * np.int32(_HUES) + np.int32(hue)
-    for i in range(len(packed)):
-        packed[i] = table[packed[i]]
+    # Two loops, so that the arithmetic vectorises.
+    for i in range(len(rgba)):
+        row = np.sqrt(thickness[i] * np.float32((_THICKNESS_LEVELS - 1) ** 2 / MAX_ATTENUATION))
+        column = material[i] * np.float32(_MATERIAL_LEVELS - 1) + np.float32(0.5)
+        rgba[i] = np.int32(row) * np.int32(_MATERIAL_LEVELS) + np.int32(column)
+    for i in range(len(rgba)):
+        rgba[i] = table[rgba[i]]

@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter, map_coordinates
 from xraybow import InputError
 from xraybow.features import DESCRIPTORS, Frames, Picture, describe, describe_many, detect
 from xraybow.features.descriptors import SPIN_RADIUS
-from xraybow.features.pyramid import level_sigma
+from xraybow.features.scale_space import level_sigma
 
 SIZES = {
     "strip": 1824,

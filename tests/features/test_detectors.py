@@ -11,7 +11,8 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from xraybow.features import Frames, Picture, describe_many, detect, draw_frames, orient
-from xraybow.features.samplers import _slic, grid, superpixels
+from xraybow.features.samplers import grid, superpixels
+from xraybow.features.slic import slic_centres
 
 NAMES = ["harris", "harris-laplace", "harris-affine", "hessian-laplace", "hessian-affine"]
 NAMES += ["super", "hedge", "grid"]
@@ -68,7 +69,7 @@ def test_slic_equals_a_plain_k_means_over_neighbouring_clusters(rng):
     for _ in range(11):
         centres = np.array([pixels[labels == k].mean(axis=0) for k in range(28)])
         labels = np.where(far, np.inf, cdist(pixels, centres)).argmin(axis=1)
-    assert _slic(planes, 5) == pytest.approx(centres[:, 3:], abs=1e-3)
+    assert slic_centres(planes, 5) == pytest.approx(centres[:, 3:], abs=1e-3)
 
 
 def test_superpixels_move_to_the_middles_of_a_mosaics_tiles(rng):

@@ -1,23 +1,30 @@
-"""How every Numba kernel is compiled: serial, cached on disk and without the GIL."""
+"""How every Numba function is compiled: serial, cached on disk and without the GIL.
+
+With `NUMBA_DISABLE_JIT=1` they all run as plain Python, so that a debugger can step through them.
+"""
 
 import contextlib
 from collections.abc import Callable
 from typing import Any
 
 import numba
+import numba.extending
 import numpy as np
 
-_FAST = {"reassoc", "contract", "arcp", "nsz", "nnan", "ninf"}
+_FASTMATH_FLAGS = {"reassoc", "contract", "arcp", "nsz", "nnan", "ninf"}
+_MINSTD_MULTIPLIER, _MINSTD_MODULUS = 48271, 2**31 - 1
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 def _compiler(**options: Any) -> Decorator:
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+        if numba.config.DISABLE_JIT:
+            return function
+        dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
         with contextlib.suppress(RuntimeError):  # no folder is writable: compile on every run
-            compiled.enable_caching()
-        return compiled
+            dispatcher.enable_caching()
+        return dispatcher
 
     return decorate
 
@@ -25,30 +32,35 @@ def _compiler(**options: Any) -> Decorator:
 compiled = _compiler()
 """Strict floating point."""
 
-compiled_fastmath = _compiler(fastmath=_FAST)
+compiled_fastmath = _compiler(fastmath=_FASTMATH_FLAGS)
 """May reorder sums, so that loops vectorise. All values must be finite."""
 
-allocating_inline = _compiler(fastmath=_FAST, forceinline=True, _nrt=True)
-"""A helper that other kernels call.
+allocating_inline = _compiler(fastmath=_FASTMATH_FLAGS, forceinline=True, _nrt=True)
+"""A helper that other compiled functions call.
 
 A `compiled_fastmath` that is called instead is optimised twice, and a first run uses one copy and
 a cached run the other. Their last bits differ, and k-means and the solvers amplify that.
 """
 
-inline = _compiler(fastmath=_FAST, forceinline=True, _nrt=False)
+inline = _compiler(fastmath=_FASTMATH_FLAGS, forceinline=True, _nrt=False)
 """The same, for a helper that neither makes nor returns an array.
 
 It does not count references to its arguments, which costs an atomic operation for each.
 """
 
 
-@inline
-def draw_next(order: np.ndarray, position: int, stop: int, state: int) -> int:
-    """One step of a shuffle: swap a random one of `order[position:stop]` to the front.
+def intrinsic(python_version: Callable[..., Any]) -> Decorator:
+    """Numba's `intrinsic`, which gives way to `python_version` when the JIT is disabled."""
+    return (lambda _: python_version) if numba.config.DISABLE_JIT else numba.extending.intrinsic
 
-    The caller keeps the returned `state`, so the order is the same on any thread.
+
+@inline
+def shuffle_step(order: np.ndarray, position: int, stop: int, state: int) -> int:
+    """One step of Fisher-Yates: swap a random one of `order[position:stop]` to the front.
+
+    The caller keeps the returned generator `state`, so the order is the same on any thread.
     """
-    state = state * 48271 % 2147483647
+    state = state * _MINSTD_MULTIPLIER % _MINSTD_MODULUS
     pick = position + state % (stop - position)
     order[pick], order[position] = order[position], order[pick]
     return state

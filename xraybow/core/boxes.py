@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 Box = tuple[float, ...]
 
 
-def _ends(boxes: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+def _corners(boxes: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     corners = np.asarray(boxes, dtype=float)
     half = corners.shape[-1] // 2
     return corners[..., :half], corners[..., half:]
@@ -14,7 +14,7 @@ def _ends(boxes: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
 
 def sizes(boxes: ArrayLike) -> np.ndarray:
     """The side lengths of `(..., 4)` or `(..., 6)` boxes."""
-    start, stop = _ends(boxes)
+    start, stop = _corners(boxes)
     return stop - start
 
 
@@ -25,7 +25,7 @@ def diagonals(boxes: ArrayLike) -> np.ndarray:
 
 def centres(boxes: ArrayLike) -> np.ndarray:
     """The centres of `(..., 4)` or `(..., 6)` boxes."""
-    start, stop = _ends(boxes)
+    start, stop = _corners(boxes)
     return (start + stop) / 2
 
 
@@ -35,9 +35,13 @@ def iou(first: ArrayLike, second: ArrayLike) -> np.ndarray:
     >>> iou((0, 0, 2, 2), [(1, 0, 3, 2), (2, 0, 4, 2)]).round(2).tolist()
     [0.33, 0.0]
     """
-    (a, past_a), (b, past_b) = _ends(first), _ends(second)
-    intersection = np.maximum(np.minimum(past_a, past_b) - np.maximum(a, b), 0).prod(axis=-1)
-    union = (past_a - a).prod(axis=-1) + (past_b - b).prod(axis=-1) - intersection
+    first_start, first_stop = _corners(first)
+    second_start, second_stop = _corners(second)
+    sides = np.minimum(first_stop, second_stop) - np.maximum(first_start, second_start)
+    intersection = np.maximum(sides, 0).prod(axis=-1)
+    first_area = (first_stop - first_start).prod(axis=-1)
+    second_area = (second_stop - second_start).prod(axis=-1)
+    union = first_area + second_area - intersection
     return intersection / np.maximum(union, np.finfo(float).tiny)
 
 
@@ -51,4 +55,5 @@ def clip(box: ArrayLike, shape: tuple[int, ...]) -> Box:
     """The part of the box that lies in an image of this `(height, width)`."""
     height, width = shape[:2]
     corners = np.asarray(box, dtype=float).tolist()
-    return tuple(min(max(at, 0.0), float(side)) for at, side in zip(corners, (width, height) * 2))
+    limits = (float(width), float(height)) * 2
+    return tuple(min(max(value, 0.0), limit) for value, limit in zip(corners, limits))

@@ -121,7 +121,7 @@ def _describe(picture: Picture, source: Source, spacing: int | None) -> Describe
     frames = detect(picture, source.detector, oriented=False, spacing=spacing)
     frames = Frames(frames.xy, frames.shape * source.zoom)
     # Upright words also say on which side of an object they lie, which helps to place a box.
-    directional = any(DESCRIPTORS[name].of_gradients for name in source.descriptors)
+    directional = any(DESCRIPTORS[name].uses_gradients for name in source.descriptors)
     if directional and source.detector != "grid":
         frames = orient(picture, frames)
     described = dict(zip(source.descriptors, describe_many(picture, frames, source.descriptors)))

@@ -1,6 +1,6 @@
-"""Descriptors of frames.
+"""Descriptors of frames. A new one is an entry in `DESCRIPTORS`; `patches` has the mathematics.
 
-SIFT (Lowe, 2004) pools gradient directions over a 4x4 grid of cells, 3 scales wide each.
+SIFT (Lowe, 2004) pools 8 gradient directions over a 4x4 grid of cells, 3 scales wide each.
 GLOH (Mikolajczyk and Schmid, 2005) pools 16 directions over a log-polar grid of 17 cells.
 SPIN (Lazebnik, Schmid and Ponce, 2005) is a histogram of 10 intensities on each of 5 rings.
 Colour and energy variants concatenate one descriptor per channel.
@@ -16,66 +16,78 @@ from xraybow.core.errors import choose
 from xraybow.features import patches
 from xraybow.features.frames import Frames
 from xraybow.features.packed_pyramids import PackedPyramids, gaussian_pyramid
-from xraybow.features.patches import Lattice, Layout, hats, layout
+from xraybow.features.patches import (
+    BATCH_SIZE,
+    Pooling,
+    SamplingGrid,
+    linear_weights,
+    make_pooling,
+)
 from xraybow.features.picture import Picture, as_picture
-from xraybow.features.pyramid import Pyramid
+from xraybow.features.scale_space import ScaleSpace
 from xraybow.features.strips import STRIP, Strip
 
-CHUNK = 128
-"""Frames are measured this many at a time, so that their samples stay in cache."""
 SPIN_RADIUS = 4.0
 """In frame units."""
-_CELL_WIDTH = 3.0
-_LARGEST_SHARE = 0.2  # of a gradient histogram's length, so that one strong edge cannot rule it
-_SMOOTHING = 0.8
-_STRIP_UNITS, _STRIP_HALVINGS = np.array([4, 4, 1]), 6  # as wide as SIFT, and twice as long
-_PATCH = Lattice(16, 0.875)
+_SPIN_SAMPLES_PER_RING = np.array([4, 8, 12, 16, 20])
+_CELL_WIDTH = 3.0  # in frame units
+_CLIP = 0.2  # of a gradient histogram's length, so that one strong edge cannot rule it
+_SMOOTHING = 0.8  # the image's blur under the gradients, in frame units
+_GRID = SamplingGrid(side=16, step=0.875)
+_WINDOW = _GRID.gaussian_window(sigma=2 * _CELL_WIDTH)
+_STRIP_UNITS = np.array([4, 4, 1])  # these make a strip as wide as SIFT, and twice as long
+_STRIP_PYRAMID_LEVELS = 6
 
 
-def _square_cells() -> Layout:
-    columns, rows = (hats(axis / _CELL_WIDTH + 1.5, 4) for axis in _PATCH.inner)
-    membership = (rows[:, :, None] * columns[:, None]).reshape(-1, 16)
-    return layout(membership * _PATCH.window(2 * _CELL_WIDTH)[:, None], 8, circular=True)
+def _sift_pooling() -> Pooling:
+    columns, rows = (linear_weights(axis / _CELL_WIDTH + 1.5, 4) for axis in _GRID.inner)
+    weights = (rows[:, :, None] * columns[:, None]).reshape(-1, 16)
+    return make_pooling(weights * _WINDOW[:, None], n_bins=8, circular=True)
 
 
-def _polar_cells() -> Layout:
-    x, y = _PATCH.inner
-    rings = hats(np.interp(np.hypot(x, y), [1, 3.7, 6, 8], [0, 1, 2, 3]), 3)
-    sectors = hats(np.arctan2(y, x) * 4 / np.pi, 8, circular=True)
-    membership = np.hstack([rings[:, :1], rings[:, 1:2] * sectors, rings[:, 2:] * sectors])
-    return layout(membership * _PATCH.window(2 * _CELL_WIDTH)[:, None], 16, circular=True)
+def _gloh_pooling() -> Pooling:
+    x, y = _GRID.inner
+    ring_positions = np.interp(np.hypot(x, y), [1, 3.7, 6, 8], [0, 1, 2, 3])
+    centre, inner, outer = np.hsplit(linear_weights(ring_positions, 3), 3)
+    sectors = linear_weights(np.arctan2(y, x) * 4 / np.pi, 8, circular=True)
+    weights = np.hstack([centre, inner * sectors, outer * sectors])
+    return make_pooling(weights * _WINDOW[:, None], n_bins=16, circular=True)
 
 
-def _rings() -> tuple[np.ndarray, Layout]:
-    counts = np.array([4, 8, 12, 16, 20])
-    ring = np.repeat(np.arange(5), counts)
-    turn = np.concatenate([(np.arange(n) + k % 2 / 2) / n for k, n in enumerate(counts)])
-    angle = 2 * np.pi * turn
-    points = SPIN_RADIUS * (ring + 0.5) / 5 * np.array([np.cos(angle), np.sin(angle)])
-    return points.astype(np.float32), layout(np.eye(5)[ring] / (5 * counts), 10, circular=False)
+def _spin_points_and_pooling() -> tuple[np.ndarray, Pooling]:
+    counts = _SPIN_SAMPLES_PER_RING
+    n_rings = len(counts)
+    rings = np.repeat(np.arange(n_rings), counts)
+    # Every other ring is staggered by half a step.
+    revolutions = [(np.arange(count) + ring % 2 / 2) / count for ring, count in enumerate(counts)]
+    angles = 2 * np.pi * np.concatenate(revolutions)
+    radii = SPIN_RADIUS * (rings + 0.5) / n_rings
+    points = radii * np.array([np.cos(angles), np.sin(angles)])
+    weights = np.eye(n_rings)[rings] / (n_rings * counts)
+    return points.astype(np.float32), make_pooling(weights, n_bins=10, circular=False)
 
 
-_SQUARE, _POLAR = _square_cells(), _polar_cells()
-_RING_POINTS, _RINGS = _rings()
+_SIFT, _GLOH = _sift_pooling(), _gloh_pooling()
+_SPIN_POINTS, _SPIN = _spin_points_and_pooling()
 
 
 class Descriptor(NamedTuple):
-    """Which image of a `Picture` is read, whether for gradients, and how it is pooled."""
+    """Which attribute of a `Picture` is read, how it is pooled, and whether for gradients."""
 
-    band: str
-    of_gradients: bool
-    layout: Layout | Strip
+    source: str
+    pooling: Pooling | Strip
+    uses_gradients: bool = True
 
 
 DESCRIPTORS = {
-    "sift": Descriptor("grey", True, _SQUARE),
-    "gloh": Descriptor("grey", True, _POLAR),
-    "csift": Descriptor("colour", True, _SQUARE),
-    "cgloh": Descriptor("colour", True, _POLAR),
-    "spin": Descriptor("grey", False, _RINGS),
-    "espin": Descriptor("energies", False, _RINGS),
-    "cspin": Descriptor("colour", False, _RINGS),
-    "strip": Descriptor("darkness", True, STRIP),
+    "sift": Descriptor("grey", _SIFT),
+    "gloh": Descriptor("grey", _GLOH),
+    "csift": Descriptor("colour", _SIFT),
+    "cgloh": Descriptor("colour", _GLOH),
+    "spin": Descriptor("grey", _SPIN, uses_gradients=False),
+    "espin": Descriptor("energies", _SPIN, uses_gradients=False),
+    "cspin": Descriptor("colour", _SPIN, uses_gradients=False),
+    "strip": Descriptor("attenuation", STRIP),
 }
 
 
@@ -87,22 +99,41 @@ def describe(
     root: bool = True,
     full_scale: float | None = None,
 ) -> np.ndarray:
-    """Describe each frame.
+    """Compute a descriptor of each frame.
 
     Parameters
     ----------
-    image : grey, RGB or RGBA of any numeric type, or a `Picture` (which `espin` needs).
-    descriptor : `sift` (128 values), `gloh` (272), `csift` (384), `cgloh` (816),
-        `spin` (50), `espin` (100), `cspin` (150) or `strip` (1,824).
-    root : take the square root of each histogram's shares, as in RootSIFT. Without it,
+    image : ndarray or Picture
+        Grey, RGB or RGBA, of any numeric type. `espin` needs a `Picture` with energy images.
+    frames : Frames
+        Where to describe.
+    descriptor : str
+        `sift` (128 values), `gloh` (272), `csift` (384), `cgloh` (816), `spin` (50),
+        `espin` (100), `cspin` (150) or `strip` (1,824).
+    root : bool
+        Take the square root of each L1-normalised histogram, as in RootSIFT [4]_. Without it,
         gradient histograms have unit length, and each channel of a spin image sums to 1.
         `strip` has one form only.
-    full_scale : the value of white in `image`; see `Picture`.
+    full_scale : float, optional
+        The value of white in `image`; see `Picture`.
 
     Returns
     -------
-    (len(frames), size) float32
+    ndarray of shape (len(frames), size), float32
+        One descriptor a row.
 
+    References
+    ----------
+    .. [1] D. Lowe, "Distinctive image features from scale-invariant keypoints", IJCV, 2004.
+    .. [2] K. Mikolajczyk and C. Schmid, "A performance evaluation of local descriptors",
+           PAMI, 2005.
+    .. [3] S. Lazebnik, C. Schmid and J. Ponce, "A sparse texture representation using local
+           affine regions", PAMI, 2005.
+    .. [4] R. Arandjelovic and A. Zisserman, "Three things everyone should know to improve object
+           retrieval", CVPR, 2012.
+
+    Examples
+    --------
     >>> white = np.full((9, 9), 255, np.uint8)
     >>> spin = describe(white, Frames.circles([(4, 4)], 1), "spin", root=False)
     >>> spin.reshape(5, 10).sum(axis=0).round(3)
@@ -119,73 +150,97 @@ def describe_many(
     root: bool = True,
     full_scale: float | None = None,
 ) -> list[np.ndarray]:
-    """Like `describe`, for several descriptors. They share pyramids, samples and gradients."""
+    """Compute several descriptors, which share their pyramids, samples and gradients.
+
+    Parameters
+    ----------
+    image : ndarray or Picture
+        As in `describe`.
+    frames : Frames
+        Where to describe.
+    descriptors : sequence of str
+        Names that `describe` takes.
+    root : bool
+        As in `describe`.
+    full_scale : float, optional
+        The value of white in `image`; see `Picture`.
+
+    Returns
+    -------
+    list of ndarray of shape (len(frames), size), float32
+        In the order of `descriptors`.
+    """
     picture = as_picture(image, full_scale)
-    found: dict[str, np.ndarray] = {}
-    groups: dict[tuple[str, bool], dict[str, Layout]] = {}
+    described: dict[str, np.ndarray] = {}
+    by_measurement: dict[tuple[str, bool], dict[str, Pooling]] = {}
     for name in descriptors:
-        band, of_gradients, cells = choose("descriptor", name, DESCRIPTORS)
-        if isinstance(cells, Strip):
-            found[name] = _strips(getattr(picture, band), frames, cells)
+        source, pooling, uses_gradients = choose("descriptor", name, DESCRIPTORS)
+        if isinstance(pooling, Strip):
+            described[name] = _strips(getattr(picture, source), frames, pooling)
         else:
-            groups.setdefault((band, of_gradients), {})[name] = cells
-    for (band, of_gradients), layouts in groups.items():
-        found |= _histograms(getattr(picture, band), frames, of_gradients, layouts, root)
-    return [found[name] for name in descriptors]
+            by_measurement.setdefault((source, uses_gradients), {})[name] = pooling
+    for (source, uses_gradients), poolings in by_measurement.items():
+        described |= _histograms(getattr(picture, source), frames, uses_gradients, poolings, root)
+    return [described[name] for name in descriptors]
 
 
 def _strips(image: np.ndarray, frames: Frames, strip: Strip) -> np.ndarray:
-    pyramids, maps = (
-        PackedPyramids.of([gaussian_pyramid(image, _STRIP_HALVINGS)]),
-        frames.maps / _STRIP_UNITS,
-    )
-    found = np.empty((len(frames), strip.size), np.float32)
-    for start in range(0, len(frames), CHUNK):
-        found[start : start + CHUNK] = strip.describe_one(
-            pyramids, 0, maps[start : start + CHUNK]
-        ).T
-    return found
+    pyramids = PackedPyramids.of([gaussian_pyramid(image, _STRIP_PYRAMID_LEVELS)])
+    maps = frames.maps / _STRIP_UNITS
+    described = np.empty((len(frames), strip.size), np.float32)
+    for start in range(0, len(frames), BATCH_SIZE):
+        batch = slice(start, start + BATCH_SIZE)
+        described[batch] = strip.describe_one(pyramids, 0, maps[batch]).T
+    return described
 
 
 def _histograms(
-    pyramid: Pyramid, frames: Frames, of_gradients: bool, layouts: dict[str, Layout], root: bool
+    scale_space: ScaleSpace,
+    frames: Frames,
+    uses_gradients: bool,
+    poolings: dict[str, Pooling],
+    root: bool,
 ) -> dict[str, np.ndarray]:
-    channels = pyramid.pixels.shape[2]
-    found = {
-        name: np.empty((len(frames), channels * cells.n_cells * cells.n_bins), np.float32)
-        for name, cells in layouts.items()
+    channels = scale_space.pixels.shape[2]
+    described = {
+        name: np.empty((len(frames), channels * pooling.n_cells * pooling.n_bins), np.float32)
+        for name, pooling in poolings.items()
     }
-    for image, members, maps in pyramid.assign(frames, _SMOOTHING if of_gradients else None):
-        for start in range(0, len(members), CHUNK):
-            chunk = slice(start, start + CHUNK)
-            if of_gradients:
-                measured = patches.gradients(image, maps[chunk], _PATCH.points, _PATCH.side)
+    if uses_gradients:
+        groups = scale_space.group_by_level(frames, _SMOOTHING)
+    else:
+        groups = scale_space.group_by_octave(frames)
+    for image, indices, maps in groups:
+        for start in range(0, len(indices), BATCH_SIZE):
+            batch = slice(start, start + BATCH_SIZE)
+            if uses_gradients:
+                samples = patches.gradients(image, maps[batch], _GRID.points, _GRID.side)
             else:
-                measured = patches.intensities(image, maps[chunk], _RING_POINTS, pyramid.gain)
-            for name, cells in layouts.items():
-                histograms = patches.pool(*measured, cells)
-                if of_gradients:
-                    _normalise(histograms, np.float32(1e-4 / pyramid.gain), root)
+                samples = patches.intensities(image, maps[batch], _SPIN_POINTS, scale_space.gain)
+            for name, pooling in poolings.items():
+                histograms = patches.pool(*samples, pooling)
+                if uses_gradients:
+                    _clip_and_normalise(histograms, np.float32(1e-4 / scale_space.gain), root)
                 if root:
                     np.sqrt(histograms, out=histograms)
-                found[name][members[chunk]] = histograms.reshape(-1, found[name].shape[1])
-    return found
+                described[name][indices[batch]] = histograms.reshape(-1, described[name].shape[1])
+    return described
 
 
 @compiled_fastmath
-def _normalise(histograms: np.ndarray, faintest: np.float32, root: bool) -> None:
-    """Lowe's clipping. A patch fainter than rounding noise becomes all zeros."""
+def _clip_and_normalise(histograms: np.ndarray, min_norm: np.float32, l1: bool) -> None:
+    """Lowe's clipping, then unit L1 or L2 norm. A row under `min_norm` is noise, and becomes 0."""
     for row in histograms:
         squares = np.float32(0)
         for k in range(len(row)):
             squares += row[k] * row[k]
-        length = np.sqrt(squares)
-        cap = np.float32(_LARGEST_SHARE) * length if length > faintest else np.float32(0)
+        norm = np.sqrt(squares)
+        cap = np.float32(_CLIP) * norm if norm > min_norm else np.float32(0)
         total = squares = np.float32(1e-30)
         for k in range(len(row)):
             row[k] = min(row[k], cap)
             total += row[k]
             squares += row[k] * row[k]
-        gain = np.float32(1) / (total if root else np.sqrt(squares))
+        gain = np.float32(1) / (total if l1 else np.sqrt(squares))
         for k in range(len(row)):
             row[k] *= gain

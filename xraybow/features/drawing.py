@@ -1,8 +1,9 @@
-"""Frames drawn on their image."""
+"""Frames and weighted points, drawn on their image."""
 
 import cv2
 import numpy as np
 
+from xraybow.features.blurring import blur
 from xraybow.features.frames import Frames
 from xraybow.features.picture import Picture, as_picture
 
@@ -21,10 +22,27 @@ def draw_frames(
     colour: tuple[int, int, int] = (220, 0, 90),
     radius: float = 3.0,
 ) -> np.ndarray:
-    """An 8-bit RGB copy with each frame's ellipse, `radius` scales wide, and its direction."""
+    """Draw each frame's ellipse and direction.
+
+    Parameters
+    ----------
+    image : ndarray or Picture
+        Grey, RGB or RGBA, of any numeric type. It is left unchanged.
+    frames : Frames
+        What to draw.
+    colour : tuple of 3 ints
+        The lines' RGB.
+    radius : float
+        The ellipses' size, in units of the frame's scale.
+
+    Returns
+    -------
+    ndarray of shape (height, width, 3), uint8
+        An RGB copy with the drawing.
+    """
     canvas = as_rgb(image)
-    turn = np.linspace(0, 2 * np.pi, 33)
-    outline = np.hstack([[[0], [0]], radius * np.array([np.cos(turn), np.sin(turn)])])
+    angles = np.linspace(0, 2 * np.pi, 33)
+    outline = np.hstack([[[0], [0]], radius * np.array([np.cos(angles), np.sin(angles)])])
     paths = frames.xy[:, None] + (frames.shape @ outline).transpose(0, 2, 1)
     fixed_point = np.rint(paths * 2**_FRACTION_BITS).astype(np.int32, order="C")
     cv2.polylines(canvas, list(fixed_point), False, colour, 1, cv2.LINE_AA, _FRACTION_BITS)
@@ -37,5 +55,5 @@ def splat(
     """Weighted points as a float32 map of this shape, blurred to suit the size of `box`."""
     cell = max(np.hypot(box[2] - box[0], box[3] - box[1]) / 60, 1)
     bins = np.ceil(np.divide(shape, cell)).astype(int)
-    sums = np.histogramdd(xy[:, ::-1], bins, [(0, side) for side in shape], weights=weights)[0]
-    return cv2.resize(cv2.GaussianBlur(sums.astype(np.float32), (0, 0), 2), shape[::-1])
+    sums, _ = np.histogramdd(xy[:, ::-1], bins, [(0, side) for side in shape], weights=weights)
+    return cv2.resize(blur(sums, sigma=2), shape[::-1])

@@ -13,16 +13,18 @@ from xraybow.core.errors import InputError
 
 @dataclass(frozen=True, eq=False)
 class Frames:
-    """Oriented ellipses in an image.
+    """Oriented ellipses in an image: keypoints with an affine shape, as in VLFeat.
 
-    Attributes
+    Parameters
     ----------
-    xy : (n, 2) float32
-        Centres. As in OpenCV, the centre of the first pixel is (0, 0).
-    shape : (n, 2, 2) float32
+    xy : ndarray of shape (n, 2)
+        Centres, kept as float32. As in OpenCV, the centre of the first pixel is (0, 0).
+    shape : ndarray of shape (n, 2, 2)
         Maps the unit circle onto the frame. A round frame's radius is the sigma of the
         Gaussian at which it was found, and the first column points along its direction.
 
+    Examples
+    --------
     >>> frames = Frames.circles([(10, 20)], scale=3, angle=np.pi / 2)
     >>> len(frames), frames.scale.tolist(), (frames.shape[0] @ (1, 0)).round(3).tolist()
     (1, [3.0], [0.0, 3.0])
@@ -64,7 +66,22 @@ class Frames:
 
     @classmethod
     def circles(cls, xy: ArrayLike, scale: ArrayLike, angle: ArrayLike = 0.0) -> "Frames":
-        """Round frames. `scale` and `angle` are numbers, or one per centre."""
+        """Make round frames.
+
+        Parameters
+        ----------
+        xy : array-like of shape (n, 2)
+            Centres.
+        scale : float or array-like of shape (n,)
+            Radii, in pixels.
+        angle : float or array-like of shape (n,)
+            Directions, in radians from the x axis towards the y axis.
+
+        Returns
+        -------
+        Frames
+            One for each centre.
+        """
         xy = np.asarray(xy, np.float32).reshape(-1, 2)
         shape = np.zeros((len(xy), 2, 2), np.float32)
         shape[:, 0, 0] = shape[:, 1, 1] = scale
@@ -73,16 +90,34 @@ class Frames:
     def turned(self, angle: ArrayLike) -> "Frames":
         """The same ellipses, with each direction turned within its own frame."""
         cos, sin = np.reshape(np.cos(angle), (-1, 1)), np.reshape(np.sin(angle), (-1, 1))
-        along, across = self.shape[..., 0], self.shape[..., 1]
-        return Frames(self.xy, np.dstack([cos * along + sin * across, cos * across - sin * along]))
+        x_axis, y_axis = self.shape[..., 0], self.shape[..., 1]
+        rotated = np.dstack([cos * x_axis + sin * y_axis, cos * y_axis - sin * x_axis])
+        return Frames(self.xy, rotated)
 
     @classmethod
     def from_keypoints(cls, keypoints: Sequence[cv2.KeyPoint]) -> "Frames":
-        """From OpenCV, whose size is twice the scale and whose angle is -1 if there is none."""
+        """Convert from OpenCV.
+
+        Parameters
+        ----------
+        keypoints : sequence of cv2.KeyPoint
+            Their size is twice the scale, and their angle is -1 if there is none.
+
+        Returns
+        -------
+        Frames
+            Round frames.
+        """
         values = np.array([(*k.pt, k.size, max(k.angle, 0)) for k in keypoints]).reshape(-1, 4)
         return cls.circles(values[:, :2], values[:, 2] / 2, np.radians(values[:, 3]))
 
     def to_keypoints(self) -> list[cv2.KeyPoint]:
-        """For OpenCV, which has no ellipses: each becomes a circle of the same area."""
+        """Convert to OpenCV, which has no ellipses.
+
+        Returns
+        -------
+        list of cv2.KeyPoint
+            Each frame as a circle of the same area.
+        """
         values = np.column_stack([self.xy, 2 * self.scale, np.degrees(self.angle) % 360])
         return [cv2.KeyPoint(*row) for row in values.tolist()]

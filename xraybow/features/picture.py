@@ -8,16 +8,19 @@ import numpy as np
 from xraybow import imaging
 from xraybow._runtime.jit import compiled_fastmath
 from xraybow.core.errors import InputError, require_positive
-from xraybow.features.pyramid import Pyramid
+from xraybow.features.scale_space import ScaleSpace
 
 _FULL_SCALES: tuple[int, ...] = (255, 4095, 16383, 65535)
 _OVERSHOOT = 1.05  # air is noisy, and resampling rings
 _AIR_TOLERANCE = 0.05
 _MASK_CELL = 4
 # The logarithm stops short of black, where noise would rule it.
-_ATTENUATION = np.rint(255 * np.log(295 / (np.arange(256) + 40)) / np.log(295 / 40)).astype(
-    np.uint8
-)
+_BLACK_OFFSET = 40
+_WHITE = 255 + _BLACK_OFFSET
+_ATTENUATION_TABLE = np.rint(
+    255 * np.log(_WHITE / (np.arange(256) + _BLACK_OFFSET)) / np.log(_WHITE / _BLACK_OFFSET)
+).astype(np.uint8)
+_MAX_LINEAR_REDUCTION = 1.5  # beyond this, linear interpolation alone aliases
 
 
 def full_scale_of(image: np.ndarray) -> float:
@@ -36,16 +39,24 @@ def full_scale_of(image: np.ndarray) -> float:
 
 
 class Picture:
-    """What features are taken from. Pass one to several calls, and they share its pyramids.
+    """An image with its scale spaces. Calls that are given one picture share them.
 
     Parameters
     ----------
-    image : grey, RGB or RGBA, of any numeric type. By default, the pseudo-colour of
-        `low` and `high`.
-    low, high : raw energy images of the same size. Only `espin` needs them.
-    full_scale : the value of white in `low` and `high` if they are given, otherwise in
-        `image`. By default it is the level of air in energy images, and `full_scale_of`
-        other images.
+    image : ndarray of shape (height, width) or (height, width, channels), optional
+        Grey, RGB or RGBA, of any numeric type. By default, the pseudo-colour of `low` and `high`.
+    low, high : ndarray of shape (height, width), optional
+        Raw energy images. Only `espin` needs them.
+    full_scale : float, optional
+        The value of white in `low` and `high` if they are given, otherwise in `image`. By default
+        it is the level of air in energy images, and `full_scale_of` other images.
+    calibration : imaging.Calibration, optional
+        The machine's material curves, for the pseudo-colour that stands in for a missing `image`.
+
+    Attributes
+    ----------
+    shape : tuple of 2 ints
+        The image's (height, width).
     """
 
     def __init__(
@@ -54,42 +65,50 @@ class Picture:
         low: np.ndarray | None = None,
         high: np.ndarray | None = None,
         full_scale: float | None = None,
+        calibration: imaging.Calibration | None = None,
     ) -> None:
         require_positive("full_scale", full_scale)
-        self._pair, self._pair_scale = None, full_scale
+        self._energy_images: tuple[np.ndarray, ...] | None = None
+        self._energy_scale = full_scale
         if low is not None and high is not None:
             imaging.require_same_shape(low, high)
-            self._pair = _checked(low), _checked(high)
-            image = imaging.pseudo_colour(low, high, full_scale) if image is None else image
+            self._energy_images = _checked(low), _checked(high)
+            if image is None:
+                image = imaging.pseudo_colour(low, high, full_scale, calibration)
             if np.shape(image)[:2] != np.shape(low):
                 sizes = f"{np.shape(image)[:2]}, {np.shape(low)}"
                 raise InputError(f"colour and energy images differ in shape: {sizes}")
             full_scale = None
         elif image is None or low is not None or high is not None:
             raise InputError("a picture needs an image, or both low and high energy images")
-        pixels = _checked(image)
-        self._pixels = pixels
+        self._pixels = _checked(image)
         self._gain = 1 / (full_scale or full_scale_of(np.asarray(image)))
-        self.shape: tuple[int, int] = pixels.shape[:2]
+        self.shape: tuple[int, int] = self._pixels.shape[:2]
 
     @cached_property
-    def grey(self) -> Pyramid:
+    def grey(self) -> ScaleSpace:
+        """The scale space of the luma."""
         pixels = self._pixels if self._pixels.ndim == 2 else _luma(self._pixels)
-        return Pyramid(pixels, self._gain)
+        return ScaleSpace(pixels, self._gain)
 
     @cached_property
-    def colour(self) -> Pyramid:
+    def colour(self) -> ScaleSpace:
+        """The scale space of red, green and blue."""
         pixels = self._pixels
         if pixels.ndim == 2:
             pixels = cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
-        return Pyramid(pixels, self._gain)
+        return ScaleSpace(pixels, self._gain)
 
     @cached_property
-    def energies(self) -> Pyramid:
-        if self._pair is None:
+    def energies(self) -> ScaleSpace:
+        """The scale space of the low and high transmittance."""
+        if self._energy_images is None:
             raise InputError("espin needs low and high energy images, and this data has none")
-        airs = (self._pair_scale or imaging.air_level(band) or 1 for band in self._pair)
-        return Pyramid(cv2.merge([b / np.float32(air) for b, air in zip(self._pair, airs)]), 1)
+        transmittances = []
+        for band in self._energy_images:
+            air = self._energy_scale or imaging.air_level(band) or 1
+            transmittances.append(band / np.float32(air))
+        return ScaleSpace(cv2.merge(transmittances), gain=1)
 
     @cached_property
     def attenuation(self) -> np.ndarray:
@@ -97,11 +116,11 @@ class Picture:
         pixels = self._pixels
         if pixels.dtype != np.uint8 or self._gain != 1 / 255:
             pixels = cv2.convertScaleAbs(np.maximum(pixels, 0), alpha=255 * self._gain)
-        dark = cv2.LUT(pixels, _ATTENUATION)
-        return dark if dark.ndim == 3 else cv2.cvtColor(dark, cv2.COLOR_GRAY2RGB)
+        mapped = cv2.LUT(pixels, _ATTENUATION_TABLE)
+        return mapped if mapped.ndim == 3 else cv2.cvtColor(mapped, cv2.COLOR_GRAY2RGB)
 
     @cached_property
-    def _coarse(self) -> np.ndarray:
+    def _thumbnail(self) -> np.ndarray:
         """The darkest channel on a coarse grid, as a fraction of white."""
         cells = [-(-side // _MASK_CELL) for side in self.shape]
         # Linear at a factor of four reads the middle 2x2 of each cell, which is ample.
@@ -113,44 +132,65 @@ class Picture:
     @cached_property
     def contrast(self) -> float:
         """From the darkest to the brightest part, in pixel values. Thresholds are shares of it."""
-        return min(max(float(np.ptp(self._coarse)), 1e-6), 1) / self._gain
+        return min(max(float(np.ptp(self._thumbnail)), 1e-6), 1) / self._gain
 
     @cached_property
-    def _occupied(self) -> np.ndarray:
+    def _foreground_mask(self) -> np.ndarray:
         """Which cells of the coarse grid show something darker than empty belt."""
-        air = min(float(self._coarse.max()), 1)
-        return cv2.dilate((self._coarse < air - _AIR_TOLERANCE * abs(air)).view(np.uint8), None)
+        air = min(float(self._thumbnail.max()), 1)
+        darker = self._thumbnail < air - _AIR_TOLERANCE * abs(air)
+        return cv2.dilate(darker.view(np.uint8), None)
 
-    def shows_something(self, xy: np.ndarray) -> np.ndarray:
+    def is_foreground(self, xy: np.ndarray) -> np.ndarray:
         """Which of these points are on or beside the bag rather than on empty belt."""
-        cells = self._occupied.shape[::-1]
+        cells = self._foreground_mask.shape[::-1]
         x, y = ((xy + 0.5) * np.divide(cells, self.shape[::-1])).astype(np.intp).T
-        return self._occupied[y.clip(0, cells[1] - 1), x.clip(0, cells[0] - 1)] > 0
+        return self._foreground_mask[y.clip(0, cells[1] - 1), x.clip(0, cells[0] - 1)] > 0
 
     def foreground_box(self, margin: int = 0) -> tuple[int, int, int, int]:
         """A box around everything but empty belt, grown by `margin` pixels."""
-        x, y, width, height = cv2.boundingRect(self._occupied)
-        cell = np.divide(self.shape, self._occupied.shape)[::-1]
+        x, y, width, height = cv2.boundingRect(self._foreground_mask)
+        cell = np.divide(self.shape, self._foreground_mask.shape)[::-1]
         start = np.maximum(np.floor(cell * (x, y)) - margin, 0)
         stop = np.minimum(np.ceil(cell * (x + width, y + height)) + margin, self.shape[::-1])
         return int(start[0]), int(start[1]), int(stop[0]), int(stop[1])
 
-    def resized(self, box: tuple[int, int, int, int], size: tuple[int, int]) -> "Picture":
-        """This box of the picture, shrunk to `(width, height)`."""
+    def resized(
+        self, box: tuple[int, int, int, int], size: tuple[int, int], fast: bool = False
+    ) -> "Picture":
+        """Crop to `box` and resize to `(width, height)`, by averaging over each pixel's area.
+
+        `fast` approximates that average in about a third of the time.
+        """
         x0, y0, x1, y1 = box
-
-        def shrink(pixels: np.ndarray) -> np.ndarray:
-            return cv2.resize(pixels[y0:y1, x0:x1], size, interpolation=cv2.INTER_AREA)
-
-        small = Picture(shrink(self._pixels), full_scale=1 / self._gain)
-        if self._pair is not None:
-            small._pair, small._pair_scale = tuple(cv2.split(shrink(self.energies.pixels))), 1
-        return small
+        resize = _fast_area_resize if fast else _area_resize
+        resized = Picture(resize(self._pixels[y0:y1, x0:x1], size), full_scale=1 / self._gain)
+        if self._energy_images is not None:
+            resized._energy_images = cv2.split(resize(self.energies.pixels[y0:y1, x0:x1], size))
+            resized._energy_scale = 1
+        return resized
 
 
 def as_picture(image: "np.ndarray | Picture", full_scale: float | None = None) -> Picture:
     """Wrap an array; leave a picture as it is."""
     return image if isinstance(image, Picture) else Picture(image, full_scale=full_scale)
+
+
+def _area_resize(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+
+
+def _fast_area_resize(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Interpolate to a power of two times `size`, then halve: OpenCV vectorises both steps."""
+    width, height = size
+    reduction = min(pixels.shape[1] / width, pixels.shape[0] / height)
+    if reduction <= 1:
+        return _area_resize(pixels, size)
+    octaves = max(int(np.log2(reduction)), int(reduction > _MAX_LINEAR_REDUCTION))
+    pixels = cv2.resize(pixels, (width << octaves, height << octaves))
+    for octave in reversed(range(octaves)):
+        pixels = _area_resize(pixels, (width << octave, height << octave))
+    return pixels
 
 
 def _checked(image: np.ndarray) -> np.ndarray:

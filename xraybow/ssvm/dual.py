@@ -9,7 +9,7 @@ moves alpha to the example's most violated constraint from its least violated on
 import numpy as np
 from scipy import sparse
 
-from xraybow._runtime.jit import allocating_inline, compiled_fastmath, draw_next, inline
+from xraybow._runtime.jit import allocating_inline, compiled_fastmath, inline, shuffle_step
 
 _STEPS_PER_VISIT = 3
 _MAX_SWEEPS = 20_000
@@ -93,7 +93,7 @@ def _ascend(
             dual -= 0.5 * w[k] * w[k]
         gap, visited, position = 0.0, active, 0
         while position < active:
-            state = draw_next(order, position, active, state)
+            state = shuffle_step(order, position, active, state)
             i = order[position]
             first, count = starts[i], starts[i + 1] - starts[i]
             worst, owed = 0.0, 0.0

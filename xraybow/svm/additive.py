@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from xraybow._runtime.jit import compiled_fastmath, draw_next, inline
+from xraybow._runtime.jit import compiled_fastmath, inline, shuffle_step
 from xraybow._runtime.simd import LANES, add_lanes
 from xraybow.kernels import linear_kernel
 
@@ -164,7 +164,7 @@ def _ascend(
     for _ in range(_MAX_EPOCHS):
         worst, visited, position = 0.0, active, 0
         while position < active:
-            state = draw_next(order, position, active, state)
+            state = shuffle_step(order, position, active, state)
             i = order[position]
             value = _read(rows, i, table) + total * (constant - to_mean[i]) - total_to_mean
             shortfall = 1 - signs[i] * value
