@@ -1,9 +1,7 @@
-import json
-
 import numpy as np
 import pytest
 
-from xraybow import InputError, imaging, load_model, save_model
+from xraybow import InputError, imaging
 from xraybow.datasets.images import read_image
 
 
@@ -42,30 +40,3 @@ def test_real_pairs_have_white_air_orange_organics_and_blue_steel(real_data, nam
     colour, (y, x) = imaging.pseudo_colour(*pair), place
     assert np.median(colour[5:30, 30:600]) >= 250
     assert np.argsort(colour[y : y + 8, x : x + 8].mean(axis=(0, 1))).tolist() == order
-
-
-def test_a_calibration_survives_json_and_a_model_file(tmp_path):
-    calibration = imaging.Calibration.from_dict({"steel": [3, 1.1, 0.9]})
-    assert calibration == imaging.Calibration(steel=(3.0, 1.1, 0.9))
-    assert (
-        imaging.Calibration.from_dict(json.loads(json.dumps(calibration.to_dict()))) == calibration
-    )
-    save_model(calibration, tmp_path / "m")
-    assert load_model(tmp_path / "m") == calibration
-
-
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        ([1, 2, 3], "must be an object"),
-        ({"iron": [3, 1, 1]}, "unknown calibration material 'iron'"),
-        ({"steel": [3, 1]}, "three positive numbers"),
-        ({"steel": [3, 1, 0]}, "three positive numbers"),
-        ({"steel": [3, "1", None]}, "three positive numbers"),
-        ({"steel": [3, 1, float("nan")]}, "three positive numbers"),
-        ({"organic": [2.8, 1, 1], "steel": [1.2, 1, 5]}, "higher ratio"),
-    ],
-)
-def test_a_bad_calibration_is_refused(content, cause):
-    with pytest.raises(InputError, match=cause):
-        imaging.Calibration.from_dict(content)

@@ -8,17 +8,15 @@ beam and shrink that ratio, so it is compared with those of water and steel at t
     material = (r - r_organic(a_high)) / (r_steel(a_high) - r_organic(a_high))
 """
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
 from functools import cache
-from typing import Any
 
 import cv2
 import numpy as np
 
 from xraybow._runtime.jit import compiled_fastmath
 from xraybow._runtime.simd import log2
-from xraybow.core.errors import InputError, require_known
+from xraybow.core.dual_energy import Calibration
+from xraybow.core.errors import InputError
 
 MAX_ATTENUATION = 8.0
 """Darker than this, a 12-bit detector reads nothing."""
@@ -33,69 +31,6 @@ _RGB_ABSORPTION = {
     0.55: (1.70, 0.56, 0.80),
     0.78: (2.10, 0.92, 0.30),  # blue: steel and heavier
 }
-
-
-@dataclass(frozen=True)
-class Calibration:
-    """The low/high attenuation ratio of two reference materials, as they thicken.
-
-    At high-energy attenuation `a` a material's ratio is `thick + (thin - thick) / (1 + a / half)`.
-    The defaults are fitted to the physics of a 150 kV tube and a two-layer detector.
-
-    Parameters
-    ----------
-    organic, steel : tuple of 3 floats
-        `(thin, thick, half)` for water and for steel. All are positive.
-    """
-
-    organic: tuple[float, float, float] = (1.224, 1.064, 5.624)
-    steel: tuple[float, float, float] = (2.831, 1.051, 1.041)
-
-    def __post_init__(self) -> None:
-        for material in ("organic", "steel"):
-            object.__setattr__(self, material, _checked_curve(material, getattr(self, material)))
-        if self.steel[0] <= self.organic[0]:
-            raise InputError("calibration: thin steel must have a higher ratio than thin organics")
-
-    @classmethod
-    def from_dict(cls, content: Mapping[str, Any]) -> "Calibration":
-        """Read a calibration from its JSON form.
-
-        Parameters
-        ----------
-        content : mapping
-            `{"organic": [thin, thick, half], "steel": [...]}`. A missing key keeps its default.
-
-        Returns
-        -------
-        Calibration
-            The checked curves.
-        """
-        if not isinstance(content, Mapping):
-            raise InputError("calibration: must be an object with the keys 'organic' and 'steel'")
-        for material in content:
-            require_known("calibration material", material, ("organic", "steel"))
-        return cls(**content)
-
-    def to_dict(self) -> dict[str, list[float]]:
-        """Give the JSON form.
-
-        Returns
-        -------
-        dict
-            What `from_dict` reads.
-        """
-        return {material: list(curve) for material, curve in asdict(self).items()}
-
-
-def _checked_curve(material: str, curve: Any) -> tuple[float, ...]:
-    values = np.array(curve, dtype=object)
-    is_triple = values.shape == (3,) and all(isinstance(v, int | float | np.number) for v in values)
-    if not is_triple or not all(0 < value < np.inf for value in values):
-        raise InputError(
-            f"calibration: {material!r} must be three positive numbers, [thin, thick, half]"
-        )
-    return tuple(map(float, values))
 
 
 def attenuation(image: np.ndarray, full_scale: float | None = None) -> np.ndarray:

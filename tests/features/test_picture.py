@@ -4,6 +4,7 @@ import pytest
 from xraybow import imaging
 from xraybow.features import Picture
 from xraybow.features.drawing import as_rgb
+from xraybow.features.picture import full_scale_of
 
 
 def test_a_calibration_sets_the_colours(bag):
@@ -27,3 +28,20 @@ def test_fast_resizing_is_close_to_the_area_average(bag, zoom):
     size = round(400 * zoom), round(300 * zoom)
     exact, fast = (as_rgb(picture.resized(box, size, fast)) for fast in (False, True))
     assert abs(fast.astype(int) - exact).mean() < 1
+
+
+@pytest.mark.parametrize(("white", "stuck", "dtype"), [(4095, 65535, "u2"), (1, 1.2, "f4")])
+def test_a_stuck_column_does_not_darken_an_image(bag, white, stuck, dtype):
+    image = (bag["colour"] / 255 * white).astype(dtype)
+    image[:, 7] = stuck
+    assert full_scale_of(image) == white
+    assert abs(as_rgb(image).astype(int) - bag["colour"]).mean() < 1
+    assert Picture(image).contrast == pytest.approx(
+        Picture(bag["colour"]).contrast * white / 255, 0.01
+    )
+
+
+def test_a_small_bright_spot_on_black_is_not_taken_for_stuck_pixels():
+    image = np.zeros((100, 100), np.float32)
+    image[50:54, 50:54] = 200
+    assert full_scale_of(image) == 255

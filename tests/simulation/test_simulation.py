@@ -7,9 +7,18 @@ from scipy.spatial.transform import Rotation
 
 from xraybow import imaging
 from xraybow.core import boxes
-from xraybow.simulation import CLASSES, bags, handguns, physics, rays, scanner, simulate_dataset
+from xraybow.simulation import (
+    CLASSES,
+    bags,
+    handguns,
+    physics,
+    rays,
+    scanner,
+    simulate_clean,
+    simulate_dataset,
+)
 from xraybow.simulation.packing import pack
-from xraybow.simulation.solids import BOX, QUADRICS, Sketch
+from xraybow.simulation.solids import BOX, QUADRICS, Assembly
 
 
 def through(material, millimetres):
@@ -19,7 +28,7 @@ def through(material, millimetres):
 
 @pytest.mark.parametrize("shape", range(len(QUADRICS)))
 def test_path_lengths_equal_marching_along_each_ray(shape, rng):
-    sketch, beam = Sketch(), scanner().views[shape % 4]
+    sketch, beam = Assembly(), scanner().views[shape % 4]
     sketch.add(shape, "water", (0, 0, 0), (120, 70, 40))
     solid = sketch.solids().moved(Rotation.random(random_state=shape).as_matrix(), (30, 150, 80))
     fast = rays.cast(solid, beam, 160, 1.0)[1] / solid.mu[0, 1]
@@ -75,9 +84,9 @@ def test_the_scanner_sees_its_whole_tunnel():
 
 def test_boxes_are_the_outlines_of_the_objects_shadows():
     rng = Random(0)
-    wanted = [bags._draw(label, rng, "train") for label in CLASSES]
-    bag = pack(rng, wanted, scanner().tunnel)
-    for item, beam in itertools.product(bag.wanted, scanner().views):
+    threats = [bags._make_threat(label, rng, "train") for label in CLASSES]
+    bag = pack(rng, threats, scanner().tunnel)
+    for item, beam in itertools.product(bag.threats, scanner().views):
         y, x = np.nonzero(rays.cast(item, beam, round(bag.length_mm), 1.0)[1] > 1e-4)
         points = item.surface()
         box = bags._bounds(np.column_stack([beam.project(points[:, :2]), points[:, 2]]))
@@ -85,10 +94,10 @@ def test_boxes_are_the_outlines_of_the_objects_shadows():
 
 
 def test_packed_things_do_not_intersect():
-    brick = Sketch()
+    brick = Assembly()
     brick.add(BOX, "water", (0, 0, 0), (130, 90, 60))
     for seed in range(5):
-        placed = pack(Random(seed), [brick] * 4, scanner().tunnel).wanted
+        placed = pack(Random(seed), [brick] * 4, scanner().tunnel).threats
         core = np.random.default_rng(0).uniform(-0.8, 0.8, (300, 3))
         for a, b in itertools.permutations(placed, 2):
             unit = (a.centres + core @ a.axes[0] - b.centres) @ np.linalg.inv(b.axes[0])
@@ -112,3 +121,10 @@ def test_a_bag_follows_from_its_seed_and_index():
     first, same, other = (data.train[1].views[0].image("low") for data in sets)
     assert np.array_equal(first, same)
     assert not np.array_equal(first, other)
+
+
+def test_clean_bags_are_annotated_as_clean_and_all_differ():
+    scans = simulate_clean(2) + simulate_clean(1, "test") + simulate_clean(1, seed=1)
+    assert all(scan.holds(label) is False for scan in scans for label in CLASSES)
+    assert len({scan.views[0].image("low").tobytes() for scan in scans}) == 4
+    assert simulate_clean(1)[0].views[0].image("low").min() < physics.FULL_SCALE / 4

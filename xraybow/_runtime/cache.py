@@ -18,18 +18,17 @@ from xraybow.core.errors import InputError, reading
 from xraybow.core.scan import View
 
 MAX_BYTES = 4 * 2**30
-_SHELVES = 16  # each is pruned on its own, so that no write has to list the whole cache
+_SHARDS = 16  # each is pruned on its own, so that no write has to list the whole cache
 _PRUNE_EVERY = 64  # writes, on average
 _LIBRARIES = ("numpy", "numba", "opencv-contrib-python-headless", "scikit-learn")
 
 
 def digest(*parts: Any) -> str:
-    """Of bytes as they are, and of anything else as its `repr`."""
+    """The SHA-256 of bytes as they are, and of anything else as its `repr`."""
     state = hashlib.sha256()
     for part in parts:
-        state.update(
-            hashlib.sha256(part if isinstance(part, bytes) else repr(part).encode()).digest()
-        )
+        encoded = part if isinstance(part, bytes) else repr(part).encode()
+        state.update(hashlib.sha256(encoded).digest())
     return state.hexdigest()
 
 
@@ -41,14 +40,14 @@ def content(views: Iterable[View]) -> str | None:
             return None
         for band, path in view.files.items():
             with reading(path):
-                digests.append(digest(band, view.full_scale, path.read_bytes()))
+                digests.append(digest(band, view.full_scale, view.calibration, path.read_bytes()))
     return digest(*digests)
 
 
 def cached(folder: str | os.PathLike, key: str, compute: Callable[[], Any]) -> Any:
     """What is stored under `key`, or else the result of `compute`, which is then stored."""
-    name = digest(_code(), key)
-    path = Path(folder, f"{int(name[:2], 16) % _SHELVES:x}", f"{name}.zip")
+    name = digest(_code_digest(), key)
+    path = Path(folder, f"{int(name[:2], 16) % _SHARDS:x}", f"{name}.zip")
     with contextlib.suppress(InputError, OSError):
         value = load_model(path)
         os.utime(path)
@@ -62,10 +61,10 @@ def cached(folder: str | os.PathLike, key: str, compute: Callable[[], Any]) -> A
     return value
 
 
-def _prune(shelf: Path) -> None:
-    """Delete the entries that were used longest ago."""
-    entries = [(path.stat(), path) for path in shelf.glob("?" * 64 + ".zip")]
-    room = MAX_BYTES // _SHELVES
+def _prune(shard: Path) -> None:
+    """Evict the least recently used entries."""
+    entries = [(path.stat(), path) for path in shard.glob("?" * 64 + ".zip")]
+    room = MAX_BYTES // _SHARDS
     for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime_ns):
         room -= status.st_size
         if room < 0:
@@ -73,7 +72,7 @@ def _prune(shelf: Path) -> None:
 
 
 @cache
-def _code() -> str:
+def _code_digest() -> str:
     """Any change to this package or to the libraries beneath it starts a new set of entries."""
     sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
     return digest(*sources, *map(version, _LIBRARIES))

@@ -44,7 +44,7 @@ def parse_feature(spec: str) -> tuple[Source, ...]:
     for part in spec.lower().replace(" ", "").split(","):
         points, _, names = part.rpartition("-")
         detector, _, zoom = points.partition("@")
-        with reading(f"feature {spec!r}"):
+        with reading(f"feature {spec!r}", ValueError):
             channels = tuple(tuple(channel.split(":")) for channel in names.split("+"))
             source = Source(detector or "grid", float(zoom or 1), channels)
             require_known("detector", source.detector, DETECTORS)

@@ -12,6 +12,7 @@ from xraybow.features.scale_space import ScaleSpace
 
 _FULL_SCALES: tuple[int, ...] = (255, 4095, 16383, 65535)
 _OVERSHOOT = 1.05  # air is noisy, and resampling rings
+_MAX_STUCK_SHARE = 0.01
 _AIR_TOLERANCE = 0.05
 _MASK_CELL = 4
 # The logarithm stops short of black, where noise would rule it.
@@ -27,7 +28,7 @@ def full_scale_of(image: np.ndarray) -> float:
     """The value of white: the first of 1 (floats), 255, 4095, 16383 and 65535 that holds it.
 
     16-bit images start from 4095. So a dark image keeps its darkness, and 12-bit data is
-    not taken for a dark 16-bit image.
+    not taken for a dark 16-bit image. A few stuck pixels above a scale do not rule it out.
     """
     if image.dtype == np.uint8:
         return 255
@@ -35,7 +36,17 @@ def full_scale_of(image: np.ndarray) -> float:
     if image.dtype.kind in "fb":
         scales = (1, *_FULL_SCALES)
     brightest = float(image.max())
-    return next((scale for scale in scales if brightest <= scale * _OVERSHOOT), brightest)
+    for scale in scales:
+        if brightest <= scale * _OVERSHOOT or _only_stuck_pixels_exceed(image, scale):
+            return scale
+    return brightest
+
+
+def _only_stuck_pixels_exceed(image: np.ndarray, scale: float) -> bool:
+    """Whether few pixels lie above this scale, and many are bright in it, as air would be."""
+    few = _MAX_STUCK_SHARE * image.size
+    above = np.count_nonzero(image > scale * _OVERSHOOT)
+    return bool(above <= few and np.count_nonzero(image > scale / 2) - above > few)
 
 
 class Picture:
@@ -82,7 +93,11 @@ class Picture:
         elif image is None or low is not None or high is not None:
             raise InputError("a picture needs an image, or both low and high energy images")
         self._pixels = _checked(image)
-        self._gain = 1 / (full_scale or full_scale_of(np.asarray(image)))
+        if full_scale is None:
+            full_scale = full_scale_of(np.asarray(image))
+            if self._pixels.dtype != np.uint8 and self._pixels.max() > full_scale * _OVERSHOOT:
+                self._pixels = np.minimum(self._pixels, np.float32(full_scale))  # stuck pixels
+        self._gain = 1 / full_scale
         self.shape: tuple[int, int] = self._pixels.shape[:2]
 
     @cached_property
@@ -146,6 +161,8 @@ class Picture:
         cells = self._foreground_mask.shape[::-1]
         x, y = ((xy + 0.5) * np.divide(cells, self.shape[::-1])).astype(np.intp).T
         return self._foreground_mask[y.clip(0, cells[1] - 1), x.clip(0, cells[0] - 1)] > 0
+
+    shows_something = is_foreground
 
     def foreground_box(self, margin: int = 0) -> tuple[int, int, int, int]:
         """A box around everything but empty belt, grown by `margin` pixels."""

@@ -1,7 +1,7 @@
 """Simulated bags as scans. Each follows from its seed, split and index alone."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cache, partial
 from importlib.resources import files
 from random import Random
@@ -9,16 +9,18 @@ from random import Random
 import numpy as np
 
 from xraybow import imaging
+from xraybow.core.errors import require_known
 from xraybow.core.geometry import FanBeam, Geometry
 from xraybow.core.scan import Annotation, Dataset, Scan, View
 from xraybow.simulation import handguns, physics, rays
 from xraybow.simulation.belongings import glass_bottle
 from xraybow.simulation.electronics import laptop
 from xraybow.simulation.packing import pack
-from xraybow.simulation.solids import Sketch, Solids
+from xraybow.simulation.solids import Assembly, Solids
 
 CLASSES = ("bottle", "handgun", "laptop")
 TRAIN_BAGS, TEST_BAGS = 150, 80
+_SPLITS = ("train", "test")
 _POSITIVE_SHARE = 0.4
 _SECOND_ITEM_SHARE = 0.1
 # Irrational strides give each class its share of any run of bags, independently of the others.
@@ -27,7 +29,13 @@ _STRIDES = {"laptop": 2**0.5, "bottle": 3**0.5, "handgun": (1 + 5**0.5) / 2}
 
 @cache
 def scanner() -> Geometry:
-    """Three views from below the belt, then one from the side."""
+    """Give the simulated scanner's geometry.
+
+    Returns
+    -------
+    Geometry
+        Three views from below the belt, then one from the side.
+    """
     return Geometry.from_dict(json.loads((files(__package__) / "scanner.json").read_text()))
 
 
@@ -38,7 +46,20 @@ def gun_designs(split: str) -> range:
 
 
 def simulate_dataset(train: int = TRAIN_BAGS, test: int = TEST_BAGS, seed: int = 0) -> Dataset:
-    """Pack this many bags. Their images are rendered whenever they are loaded."""
+    """Pack bags for training and testing. Their images are rendered whenever they are loaded.
+
+    Parameters
+    ----------
+    train, test : int
+        How many bags each split has.
+    seed : int
+        Another seed gives other bags.
+
+    Returns
+    -------
+    Dataset
+        Four-view scans with boxes of `CLASSES`. Each class is in 40% of the bags.
+    """
     return Dataset(
         "simulated bags",
         CLASSES,
@@ -49,16 +70,61 @@ def simulate_dataset(train: int = TRAIN_BAGS, test: int = TEST_BAGS, seed: int =
 
 
 def simulate_scan(index: int, split: str = "train", seed: int = 0) -> Scan:
-    """One bag. Every object but a handgun is drawn afresh, so no instance is seen twice."""
-    name, geometry = f"{split}-{index:05d}", scanner()
+    """Pack one bag. Every object but a handgun is drawn afresh, so no instance is seen twice.
+
+    Parameters
+    ----------
+    index : int
+        The bag's place in its split.
+    split : {"train", "test"}
+        The splits have different handgun designs.
+    seed : int
+        Another seed gives other bags.
+
+    Returns
+    -------
+    Scan
+        Four annotated views, each with the bands `colour`, `low` and `high`.
+    """
+    require_known("split", split, _SPLITS)
+    name = f"{split}-{index:05d}"
     rng = Random(f"{seed} {name}")
     phase = Random(f"{seed} {split}")
     labels = []
     for label, stride in _STRIDES.items():
         if (phase.random() + index * stride) % 1 < _POSITIVE_SHARE:
-            labels += [label] * (1 + (label != "laptop" and rng.random() < _SECOND_ITEM_SHARE))
-    bag = pack(rng, [_draw(label, rng, split) for label in labels], geometry.tunnel)
-    surfaces = [item.surface() for item in bag.wanted]
+            labels.append(label)
+            if label != "laptop" and rng.random() < _SECOND_ITEM_SHARE:
+                labels.append(label)
+    return _scan(name, labels, split, rng)
+
+
+def simulate_clean(count: int, split: str = "train", seed: int = 0) -> tuple[Scan, ...]:
+    """Pack bags with the usual clutter and no threat.
+
+    Parameters
+    ----------
+    count : int
+        How many bags.
+    split : {"train", "test"}
+        The splits share no bag, with each other or with `simulate_dataset`.
+    seed : int
+        Another seed gives other bags.
+
+    Returns
+    -------
+    tuple of Scan
+        Four-view scans, annotated as clean.
+    """
+    require_known("split", split, _SPLITS)
+    names = (f"clean-{split}-{index:05d}" for index in range(count))
+    return tuple(_scan(name, [], split, Random(f"{seed} {name}")) for name in names)
+
+
+def _scan(name: str, labels: Sequence[str], split: str, rng: Random) -> Scan:
+    geometry = scanner()
+    bag = pack(rng, [_make_threat(label, rng, split) for label in labels], geometry.tunnel)
+    surfaces = [item.surface() for item in bag.threats]
     pitch = geometry.mm_per_line or 1.0
     rows = round(bag.length_mm / pitch)
 
@@ -76,7 +142,7 @@ def simulate_scan(index: int, split: str = "train", seed: int = 0) -> Scan:
     return Scan(name, tuple(views), geometry, dict(enumerate(map(_bounds, surfaces))))
 
 
-def _draw(label: str, rng: Random, split: str) -> Sketch:
+def _make_threat(label: str, rng: Random, split: str) -> Assembly:
     if label == "handgun":
         return handguns.handgun(rng, rng.choice(gun_designs(split)))
     return laptop(rng) if label == "laptop" else glass_bottle(rng)

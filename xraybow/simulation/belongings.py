@@ -3,11 +3,11 @@
 import math
 from random import Random
 
-from xraybow.simulation.solids import BALL, BOX, DISC, ROD, SLAB, TAPER, Sketch
+from xraybow.simulation.solids import BALL, BOX, DISC, ROD, SLAB, TAPER, Assembly
 
 
-def _bottle(rng: Random, material: str, wall: float, base: float, fill: float) -> Sketch:
-    u, item = rng.uniform, Sketch()
+def _bottle(rng: Random, material: str, wall: float, base: float, fill: float) -> Assembly:
+    u, item = rng.uniform, Assembly()
     length = u(150, 300)
     girth = min(length * u(0.24, 0.36), 88)
     depth = girth if rng.random() < 0.8 else girth * 0.55  # a flask
@@ -31,19 +31,19 @@ def _bottle(rng: Random, material: str, wall: float, base: float, fill: float) -
     return item
 
 
-def glass_bottle(rng: Random) -> Sketch:
+def glass_bottle(rng: Random) -> Assembly:
     fill = rng.choice([0, 0.5, 0.95, 1, 1])
     return _bottle(rng, "glass", rng.uniform(2.2, 4), rng.uniform(5, 11), fill)
 
 
-def plastic_bottle(rng: Random) -> Sketch:
+def plastic_bottle(rng: Random) -> Assembly:
     material, wall = rng.choice([("polyethylene", 0.5), ("polyethylene", 0.9), ("pvc", 0.9)])
     return _bottle(rng, material, wall, 1.5, rng.choice([0.5, 1, 1]))
 
 
-def can(rng: Random) -> Sketch:
+def can(rng: Random) -> Assembly:
     """A drink, a spray, a tin of food or a vacuum flask."""
-    u, item = rng.uniform, Sketch()
+    u, item = rng.uniform, Assembly()
     length, girth = u(90, 210), u(42, 72)
     metal, wall = rng.choice([("aluminium", 0.2), ("aluminium", 0.8), ("steel", 0.2)])
     item.shell(ROD, metal, (0, 0, 0), (length, girth, girth), wall)
@@ -56,9 +56,9 @@ def can(rng: Random) -> Sketch:
     return item
 
 
-def crockery(rng: Random) -> Sketch:
+def crockery(rng: Random) -> Assembly:
     """A mug, or a jar of cream."""
-    u, item = rng.uniform, Sketch()
+    u, item = rng.uniform, Assembly()
     length, girth = u(40, 95), u(45, 85)
     item.shell(ROD, "glass", (0, 0, 0), (length, girth, girth), u(2.5, 4.5))
     if length > 70:
@@ -68,8 +68,8 @@ def crockery(rng: Random) -> Sketch:
     return item
 
 
-def toiletry(rng: Random) -> Sketch:
-    u, item = rng.uniform, Sketch()
+def toiletry(rng: Random) -> Assembly:
+    u, item = rng.uniform, Assembly()
     length, girth = u(80, 170), u(25, 50)
     item.add(TAPER, "water", (0, 0, 0), (length, girth, girth * 0.7))
     item.add(TAPER, "chalk", (0, 0, 0), (length, girth, girth * 0.7), density=u(0, 0.2))
@@ -77,8 +77,8 @@ def toiletry(rng: Random) -> Sketch:
     return item
 
 
-def book(rng: Random) -> Sketch:
-    u, item = rng.uniform, Sketch()
+def book(rng: Random) -> Assembly:
+    u, item = rng.uniform, Assembly()
     length, depth = u(170, 290), u(8, 38)
     size = (length, length * u(0.62, 0.75), depth)
     item.add(BOX, "cellulose", (0, 0, 0), size, density=0.5)
@@ -89,8 +89,8 @@ def book(rng: Random) -> Sketch:
     return item
 
 
-def shoe(rng: Random) -> Sketch:
-    u, item = rng.uniform, Sketch()
+def shoe(rng: Random) -> Assembly:
+    u, item = rng.uniform, Assembly()
     length = u(230, 290)
     item.add(BALL, "rubber", (length * 0.14, 0, -25), (length * 0.7, 98, u(14, 24)))
     item.add(DISC, "rubber", (-length * 0.32, 0, -22), (length * 0.34, 72, u(14, 28)))
@@ -102,8 +102,8 @@ def shoe(rng: Random) -> Sketch:
     return item
 
 
-def umbrella(rng: Random) -> Sketch:
-    u, item = rng.uniform, Sketch()
+def umbrella(rng: Random) -> Assembly:
+    u, item = rng.uniform, Assembly()
     length = u(200, 280)
     item.add(ROD, "nylon", (0, 0, 0), (length, 48, 48), density=0.25)
     item.shell(ROD, "steel", (10, 0, 0), (length + 20, 10, 10), 0.7)
@@ -114,9 +114,9 @@ def umbrella(rng: Random) -> Sketch:
     return item
 
 
-def hand_tool(rng: Random) -> Sketch:
+def hand_tool(rng: Random) -> Assembly:
     """A spanner, pliers, a screwdriver or a padlock."""
-    u, item = rng.uniform, Sketch()
+    u, item = rng.uniform, Assembly()
     length, kind = u(110, 210), rng.randrange(4)
     if kind == 0:
         item.add(BOX, "steel", (0, 0, 0), (length, u(11, 18), 5))
@@ -135,33 +135,33 @@ def hand_tool(rng: Random) -> Sketch:
     return item
 
 
-def trinkets(rng: Random) -> Sketch:
+def trinkets(rng: Random) -> Assembly:
     """Keys, coins, clips and a watch."""
-    u, item = rng.uniform, Sketch()
+    u, item = rng.uniform, Assembly()
     item.ring("steel", (0, 0, 0), (u(20, 45), u(20, 35)), u(1.5, 3))
     for _ in range(rng.randint(2, 7)):
-        turn, reach = u(0, 6.3), u(15, 40)
-        at = (reach * math.cos(turn), reach * math.sin(turn), u(-5, 5))
+        angle, reach = u(0, 6.3), u(15, 40)
+        at = (reach * math.cos(angle), reach * math.sin(angle), u(-5, 5))
         metal = rng.choice(["brass", "steel", "aluminium"])
         if rng.random() < 0.5:
-            item.add(BOX, metal, at, (u(25, 50), u(4, 8), 2), turn)
+            item.add(BOX, metal, at, (u(25, 50), u(4, 8), 2), angle)
         else:
             diameter = u(12, 26)
             item.add(DISC, metal, at, (diameter, diameter, 1.8))
     return item
 
 
-def pen(rng: Random) -> Sketch:
-    item = Sketch()
+def pen(rng: Random) -> Assembly:
+    item = Assembly()
     item.shell(ROD, rng.choice(["abs", "aluminium"]), (0, 0, 0), (135, 10, 10), 1.3)
     item.add(ROD, "brass", (60, 0, 0), (rng.uniform(12, 30), 3, 3))
     item.add(BOX, "steel", (-45, 6, 0), (38, 1, 4))
     return item
 
 
-def food(rng: Random) -> Sketch:
+def food(rng: Random) -> Assembly:
     """Fruit, or a bag of sweets."""
-    u, item = rng.uniform, Sketch()
+    u, item = rng.uniform, Assembly()
     count = rng.choice([1, 2, 35])
     for k in range(count):
         size = u(60, 80) if count < 3 else u(12, 20)

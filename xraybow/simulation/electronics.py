@@ -3,10 +3,10 @@
 import math
 from random import Random
 
-from xraybow.simulation.solids import BOX, DISC, ROD, SLAB, TAPER, Sketch, Vector
+from xraybow.simulation.solids import BOX, DISC, ROD, SLAB, TAPER, Assembly, Vector
 
 
-def _board(item: Sketch, rng: Random, centre: Vector, size: Vector, parts: int) -> None:
+def _board(item: Assembly, rng: Random, centre: Vector, size: Vector, parts: int) -> None:
     u = rng.uniform
     item.add(BOX, "circuit_board", centre, (*size, 1.5))
     for _ in range(parts):
@@ -16,31 +16,34 @@ def _board(item: Sketch, rng: Random, centre: Vector, size: Vector, parts: int) 
         item.add(BOX, material, at, (side, side * u(0.4, 1.6), depth * u(0.5, 1.5)))
 
 
-def _cell(item: Sketch, centre: Vector, length: float, diameter: float) -> None:
+def _cell(item: Assembly, centre: Vector, length: float, diameter: float) -> None:
     item.shell(ROD, "steel", centre, (length, diameter, diameter), 0.3)
     item.add(ROD, "lithium_cell", centre, (length - 4, diameter - 1, diameter - 1), density=0.8)
 
 
-def _motor(item: Sketch, centre: Vector, length: float, diameter: float) -> None:
+def _motor(item: Assembly, centre: Vector, length: float, diameter: float) -> None:
     item.shell(ROD, "steel", centre, (length, diameter, diameter), 1.5)
     item.add(ROD, "copper", centre, (length * 0.6, diameter * 0.65, diameter * 0.65), density=0.5)
     item.add(ROD, "steel", centre, (length * 1.5, 4, 4))
 
 
-def _cord(item: Sketch, rng: Random, centre: Vector, reach: float) -> None:
+def _cord(item: Assembly, rng: Random, centre: Vector, reach: float) -> None:
     u = rng.uniform
     squash, drift, wobble = u(0.25, 0.9), u(0.05, 0.3), u(0, 6)
     path = []
     for k in range(rng.randint(30, 60)):
-        turn, radius = k * 0.48, reach * (0.8 + 0.2 * math.sin(k * drift + wobble))
-        x, y = radius * math.cos(turn), radius * squash * math.sin(turn + 0.4 * math.sin(k * 0.11))
+        angle, radius = k * 0.48, reach * (0.8 + 0.2 * math.sin(k * drift + wobble))
+        x, y = (
+            radius * math.cos(angle),
+            radius * squash * math.sin(angle + 0.4 * math.sin(k * 0.11)),
+        )
         path.append((centre[0] + x, centre[1] + y, centre[2] + 7 * math.sin(k * 0.17)))
     item.wire("copper", path, u(2, 3.5), density=0.2)
-    item.add(BOX, "steel", path[-1], (14, 8, 3), turn=u(0, 3), density=0.4)
+    item.add(BOX, "steel", path[-1], (14, 8, 3), angle=u(0, 3), density=0.4)
 
 
-def laptop(rng: Random) -> Sketch:
-    u, item = rng.uniform, Sketch()
+def laptop(rng: Random) -> Assembly:
+    u, item = rng.uniform, Assembly()
     width = u(270, 370)
     depth, height = width * u(0.64, 0.72), u(16, 30)
     case = rng.choice(["abs", "aluminium"])
@@ -72,7 +75,7 @@ def laptop(rng: Random) -> Sketch:
         item.shell(BOX, "aluminium", drive, (68, 92, 9), 1.5)
         item.add(DISC, "glass", drive, (62, 62, 2))
         item.add(DISC, "steel", drive, (20, 20, 3))
-        item.add(BOX, "steel", (drive[0] + 14, drive[1] - 34, -3), (32, 14, 3), turn=0.5)
+        item.add(BOX, "steel", (drive[0] + 14, drive[1] - 34, -3), (32, 14, 3), angle=0.5)
     else:
         _board(item, rng, drive, (24, 80), 8)
     for x in (-0.38 * width, 0.38 * width):
@@ -82,9 +85,9 @@ def laptop(rng: Random) -> Sketch:
     return item
 
 
-def handheld(rng: Random) -> Sketch:
+def handheld(rng: Random) -> Assembly:
     """A phone or, less often, a tablet."""
-    u, item = rng.uniform, Sketch()
+    u, item = rng.uniform, Assembly()
     length = u(120, 160) if rng.random() < 0.7 else u(190, 250)
     width = length * (0.48 if length < 170 else 0.68)
     item.shell(SLAB, "aluminium", (0, 0, 0), (length, width, 8), 0.8)
@@ -94,8 +97,8 @@ def handheld(rng: Random) -> Sketch:
     return item
 
 
-def camera(rng: Random) -> Sketch:
-    u, item = rng.uniform, Sketch()
+def camera(rng: Random) -> Assembly:
+    u, item = rng.uniform, Assembly()
     width, height, lens = u(95, 135), u(60, 90), u(35, 65)
     item.shell(SLAB, rng.choice(["abs", "aluminium"]), (0, 0, 0), (width, height, 40), 2)
     _board(item, rng, (0, 0, -12), (width - 12, height - 12), 25)
@@ -105,8 +108,8 @@ def camera(rng: Random) -> Sketch:
     return item
 
 
-def charger(rng: Random) -> Sketch:
-    u, item = rng.uniform, Sketch()
+def charger(rng: Random) -> Assembly:
+    u, item = rng.uniform, Assembly()
     length, width = u(45, 120), u(35, 55)
     item.shell(SLAB, "abs", (0, 0, 0), (length, width, 28), 2)
     _board(item, rng, (0, 0, -9), (length - 8, width - 8), 10)
@@ -115,15 +118,15 @@ def charger(rng: Random) -> Sketch:
     return item
 
 
-def cable(rng: Random) -> Sketch:
-    item = Sketch()
+def cable(rng: Random) -> Assembly:
+    item = Assembly()
     _cord(item, rng, (0, 0, 0), rng.uniform(40, 95))
     return item
 
 
-def batteries(rng: Random) -> Sketch:
+def batteries(rng: Random) -> Assembly:
     """A power bank, or the cells of a torch or a toy."""
-    item = Sketch()
+    item = Assembly()
     length, diameter = rng.choice([(65, 18), (50, 14), (44, 10)])
     count = rng.randint(2, 5)
     for k in range(count):
@@ -132,8 +135,8 @@ def batteries(rng: Random) -> Sketch:
     return item
 
 
-def drill(rng: Random) -> Sketch:
-    u, item = rng.uniform, Sketch()
+def drill(rng: Random) -> Assembly:
+    u, item = rng.uniform, Assembly()
     length, bore, grip, rake = u(130, 180), u(42, 56), u(85, 115), u(0.1, 0.3)
     item.shell(ROD, "nylon", (length / 2, 0, 0), (length, bore, bore), 3)
     _motor(item, (length * 0.28, 0, 0), length * 0.34, bore * 0.62)
@@ -149,8 +152,8 @@ def drill(rng: Random) -> Sketch:
     return item
 
 
-def hair_dryer(rng: Random) -> Sketch:
-    u, item = rng.uniform, Sketch()
+def hair_dryer(rng: Random) -> Assembly:
+    u, item = rng.uniform, Assembly()
     length, bore, grip = u(130, 200), u(58, 80), u(90, 125)
     item.shell(ROD, "abs", (length / 2, 0, 0), (length, bore, bore), 2.2)
     _motor(item, (length * 0.32, 0, 0), u(32, 48), u(24, 34))

@@ -3,7 +3,7 @@
 import math
 from random import Random
 
-from xraybow.simulation.solids import BALL, BOX, DISC, ROD, SLAB, TAPER, Sketch
+from xraybow.simulation.solids import BALL, BOX, DISC, ROD, SLAB, TAPER, Assembly
 
 # Family: (action, frame material, range of overall length in millimetres).
 FAMILIES = {
@@ -18,13 +18,13 @@ DESIGNS = 48
 _STRIPPED_SHARE = 0.15
 
 
-def handgun(rng: Random, design: int) -> Sketch:
+def handgun(rng: Random, design: int) -> Assembly:
     """One of the `DESIGNS`. `rng` decides whether it is loaded and whether it is stripped."""
     action, frame, lengths = list(FAMILIES.values())[design % len(FAMILIES)]
     maker = Random(design)
     length = maker.uniform(*lengths)
     stripped, loaded = rng.random() < _STRIPPED_SHARE, rng.random() < 0.6
-    gun = Sketch()
+    gun = Assembly()
     if action == "slide":
         _pistol(gun, maker, frame, length, stripped, loaded)
     else:
@@ -37,13 +37,13 @@ def handgun(rng: Random, design: int) -> Sketch:
     return gun
 
 
-def _cartridge(gun: Sketch, x: float, y: float, z: float, calibre: float) -> None:
+def _cartridge(gun: Assembly, x: float, y: float, z: float, calibre: float) -> None:
     gun.shell(ROD, "brass", (x - 4, y, z), (18, calibre, calibre), 0.5)
     gun.add(TAPER, "lead", (x + 8, y, z), (11, calibre, calibre))
 
 
 def _pistol(
-    gun: Sketch, maker: Random, frame: str, length: float, stripped: bool, loaded: bool
+    gun: Assembly, maker: Random, frame: str, length: float, stripped: bool, loaded: bool
 ) -> None:
     u = maker.uniform
     height, width, calibre = u(20, 28), u(20, 27), u(7, 11)
@@ -59,7 +59,7 @@ def _pistol(
     wall = 4 if frame == "nylon" else 2.2
     gun.shell(BOX, frame, (length * 0.42, -13, 0), (length * u(0.75, 0.9), 13, width), wall)
     gun.add(BOX, "steel", (u(20, 30), -12, 0), (u(22, 36), 12, 5))
-    gun.add(BOX, "steel", (-2, u(0, 10), 0), (16, 7, 5), turn=u(-1, -0.3))
+    gun.add(BOX, "steel", (-2, u(0, 10), 0), (16, 7, 5), angle=u(-1, -0.3))
 
     rake, grip = u(0.15, 0.42), length * u(0.44, 0.54)
 
@@ -81,7 +81,7 @@ def _pistol(
 
 
 def _revolver(
-    gun: Sketch,
+    gun: Assembly,
     maker: Random,
     frame: str,
     length: float,
@@ -112,7 +112,7 @@ def _revolver(
             if loaded:
                 _cartridge(gun, *chamber, calibre)
     gun.add(SLAB, frame, (30, -4, 0), (u(34, 44), u(32, 42), 13), density=0.7)
-    gun.add(BOX, "steel", (14, 18, 0), (26, 7, 6), turn=u(-0.9, -0.4))
+    gun.add(BOX, "steel", (14, 18, 0), (26, 7, 6), angle=u(-0.9, -0.4))
     grip, sweep = min(length * u(0.42, 0.52), 100), u(14, 34)
     back = [(14, -8, 0), (2 - sweep / 2, -grip * 0.45, 0), (-sweep, -grip, 0)]
     front = [(32 - sweep, -grip, 0), (28 - sweep / 2, -grip * 0.5, 0), (40, -20, 0)]

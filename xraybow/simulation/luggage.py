@@ -3,24 +3,24 @@
 import math
 from random import Random
 
-from xraybow.simulation.solids import BALL, BOX, DISC, ROD, SLAB, Sketch, Vector
+from xraybow.simulation.solids import BALL, BOX, DISC, ROD, SLAB, Assembly, Vector
 
 
 def _rim(size: Vector, height: float, steps: int, sag: float = 0.0) -> list[Vector]:
     """A rounded rectangle around the bag."""
     path: list[Vector] = []
     for k in range(steps + 1):
-        turn = 2 * math.pi * k / steps
-        cos, sin = math.cos(turn), math.sin(turn)
+        angle = 2 * math.pi * k / steps
+        cos, sin = math.cos(angle), math.sin(angle)
         radius = (cos**12 + sin**12) ** (-1 / 12) / 2
-        z = height + sag * math.sin(3 * turn + height)
+        z = height + sag * math.sin(3 * angle + height)
         path.append((size[0] * radius * cos, size[1] * radius * sin, z))
     return path
 
 
-def luggage(rng: Random, size: Vector) -> Sketch:
+def luggage(rng: Random, size: Vector) -> Assembly:
     """A bag of this inner size, centred on the origin, with z up, holding only clothes."""
-    u, bag = rng.uniform, Sketch()
+    u, bag = rng.uniform, Assembly()
     length, width, height = size
     hard = rng.random() < 0.55
     fabric = rng.choice(["abs", "nylon", "pvc"]) if hard else "nylon"
@@ -49,7 +49,7 @@ def luggage(rng: Random, size: Vector) -> Sketch:
     return bag
 
 
-def _trolley(bag: Sketch, rng: Random, size: Vector) -> None:
+def _trolley(bag: Assembly, rng: Random, size: Vector) -> None:
     length, width, height = size
     gauge, floor = rng.uniform(55, 90), 9 - height / 2
     metal, wall = rng.choice([("aluminium", 1.2), ("steel", 0.5)])
@@ -64,20 +64,22 @@ def _trolley(bag: Sketch, rng: Random, size: Vector) -> None:
     bag.add(SLAB, "abs", (length / 2 + 6, 0, floor), (24, 2 * gauge + 30, 16), density=0.7)
 
 
-def _clothes(bag: Sketch, rng: Random, size: Vector) -> None:
+def _clothes(bag: Assembly, rng: Random, size: Vector) -> None:
     u = rng.uniform
     length, width, height = size
     for _ in range(rng.randint(5, 12)):
         extent = (length * u(0.3, 0.6), width * u(0.3, 0.6), height * u(0.2, 0.5))
         x, y, z = ((whole - part) * 0.45 * math.sin(u(-2, 2)) for whole, part in zip(size, extent))
-        turn = u(-0.2, 0.2)
-        bag.add(rng.choice([BALL, BALL, SLAB]), "cellulose", (x, y, z), extent, turn, u(0.06, 0.14))
+        angle = u(-0.2, 0.2)
+        bag.add(
+            rng.choice([BALL, BALL, SLAB]), "cellulose", (x, y, z), extent, angle, u(0.06, 0.14)
+        )
         for _ in range(rng.randint(3, 7)):
             fold = (x + extent[0] * u(-0.2, 0.2), y + extent[1] * u(-0.35, 0.35), z + u(-12, 12))
             crease = (extent[0] * u(0.4, 0.8), u(6, 26), u(10, 30))
-            bag.add(BALL, "cellulose", fold, crease, turn + u(-0.6, 0.6), u(0.08, 0.2))
+            bag.add(BALL, "cellulose", fold, crease, angle + u(-0.6, 0.6), u(0.08, 0.2))
         if rng.random() < 0.4:
             metal = rng.choice(["brass", "steel", "aluminium"])
             for k in range(rng.randint(2, 6)):
-                button = (x + 28 * (k - 3) * math.cos(turn), y + 28 * (k - 3) * math.sin(turn), z)
+                button = (x + 28 * (k - 3) * math.cos(angle), y + 28 * (k - 3) * math.sin(angle), z)
                 bag.add(DISC, metal, button, (10, 10, 1.2))

@@ -2,7 +2,9 @@
 
 Over 20-150 keV any material's attenuation is close to a mixture of two others' (Alvarez and
 Macovski, 1976). So a ray is summed up by two numbers, its attenuation at a soft and at a
-hard reference energy, and the detector's polychromatic response is a table over those two.
+hard reference energy, and the detector's polychromatic response is a table over those two:
+
+    signal = sum_E spectrum(E) exp(-soft * basis_soft(E) - hard * basis_hard(E))
 """
 
 from collections.abc import Iterator
@@ -24,8 +26,8 @@ _PHOTONS = 40_000  # per pixel and layer, in air
 _ELECTRONIC_NOISE = 3.0  # in counts
 _BLUR_PIXELS = 0.7  # focal spot and crosstalk
 _REFERENCE_ROWS = [8, 17]  # of the table: 52 and 88 keV
-_DEEPEST, _DEPTHS = 14.0, 384
-_RATIO_RANGE, _RATIOS = (1.1, 4.1), 96
+_MAX_ATTENUATION, _N_ATTENUATIONS = 14.0, 384
+_RATIO_RANGE, _N_RATIOS = (1.1, 4.1), 96
 
 
 @cache
@@ -65,8 +67,8 @@ def coefficients(material: str) -> tuple[float, float]:
 @cache
 def _response() -> np.ndarray:
     """Both layers' transmission by (square root of hard attenuation, soft/hard ratio)."""
-    hard = np.linspace(0, 1, _DEPTHS) ** 2 * _DEEPEST
-    per_hard = np.outer(np.linspace(*_RATIO_RANGE, _RATIOS), _basis()[:, 0]) + _basis()[:, 1]
+    hard = np.linspace(0, 1, _N_ATTENUATIONS) ** 2 * _MAX_ATTENUATION
+    per_hard = np.outer(np.linspace(*_RATIO_RANGE, _N_RATIOS), _basis()[:, 0]) + _basis()[:, 1]
     transmitted = np.exp(-hard[:, None, None] * per_hard.clip(0))
     return np.array([transmitted @ spectrum for spectrum in layer_spectra()], np.float32)
 
@@ -83,8 +85,8 @@ def expose(soft: np.ndarray, hard: np.ndarray, seed: int) -> tuple[np.ndarray, n
     low, high = counts = np.empty((2, *soft.shape), np.uint16)
     for layer, signal in enumerate(transmission(soft, hard)):
         cv2.GaussianBlur(signal, (5, 5), _BLUR_PIXELS, dst=signal)
-        first_draw = np.uint32((seed + layer * signal.size) % 2**32)
-        _count(signal.reshape(-1), first_draw, counts[layer].reshape(-1))
+        layer_seed = np.uint32((seed + layer * signal.size) % 2**32)
+        _add_noise(signal.reshape(-1), layer_seed, counts[layer].reshape(-1))
     return low, high
 
 
@@ -92,14 +94,14 @@ def expose(soft: np.ndarray, hard: np.ndarray, seed: int) -> tuple[np.ndarray, n
 def _overwrite_with_table_position(soft: np.ndarray, hard: np.ndarray) -> None:
     first, last = _RATIO_RANGE
     for i in range(len(soft)):
-        depth = max(hard[i], np.float32(1e-9))
-        ratio = min(max(soft[i] / depth, np.float32(first)), np.float32(last))
-        soft[i] = (ratio - np.float32(first)) * np.float32((_RATIOS - 1) / (last - first))
-        hard[i] = np.sqrt(depth * np.float32((_DEPTHS - 1) ** 2 / _DEEPEST))
+        attenuation = max(hard[i], np.float32(1e-9))
+        ratio = min(max(soft[i] / attenuation, np.float32(first)), np.float32(last))
+        soft[i] = (ratio - np.float32(first)) * np.float32((_N_RATIOS - 1) / (last - first))
+        hard[i] = np.sqrt(attenuation * np.float32((_N_ATTENUATIONS - 1) ** 2 / _MAX_ATTENUATION))
 
 
 @compiled_fastmath
-def _count(signal: np.ndarray, seed: np.uint32, counts: np.ndarray) -> None:
+def _add_noise(signal: np.ndarray, seed: np.uint32, counts: np.ndarray) -> None:
     u32 = np.uint32
     for i in range(len(signal)):
         # The sum of a hash's four bytes is near enough normal and, unlike a generator, vectorises.

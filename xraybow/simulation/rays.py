@@ -1,4 +1,10 @@
-"""Exact path lengths of a fan beam through solids, one image row per slice of the belt."""
+"""Exact path lengths of a fan beam through solids, one image row per slice of the belt.
+
+Each ray is moved into a solid's own coordinates, where the solid is the cube [-1, 1]^3 cut by a
+quadric. The slab method (Kay and Kajiya, 1986) gives the ray's interval in the cube, and a
+quadratic gives its interval in the quadric. The length of their intersection, times the solid's
+attenuation coefficient, adds to the pixel.
+"""
 
 import numpy as np
 
@@ -8,6 +14,8 @@ from xraybow.simulation.solids import QUADRICS, Solids
 
 _CORNERS = np.array([(x, y, z) for x in (-1, 1) for y in (-1, 1) for z in (-1, 1)], float)
 _LANES = 8  # columns are cast in whole vectors
+# The rows of `local`, which holds each column's ray in a solid's coordinates.
+_ORIGIN, _DIRECTION, _INVERSE_DIRECTION, _INVERSE_CURVATURE = 0, 3, 6, 9
 
 
 def cast(solids: Solids, view: FanBeam, rows: int, mm_per_row: float) -> np.ndarray:
@@ -41,7 +49,7 @@ def _cast(
     total: np.ndarray,
 ) -> None:
     local = np.empty((10, len(rays)), np.float32)
-    per_row = np.empty(3, np.float32)
+    row_step = np.empty(3, np.float32)
     for i in range(len(sources)):
         left, top, right, bottom = windows[i]
         right = min(right + (left - right) % _LANES, len(rays))
@@ -55,18 +63,19 @@ def _cast(
             for axis in range(3):
                 mx, my, mz = to_unit[i, axis]
                 direction = mx * dx + my * dy + 1e-12
-                local[axis, column - left] = mx * x + my * y + mz * z + nearest * direction
-                local[3 + axis, column - left] = direction
-                local[6 + axis, column - left] = 1 / direction
+                origin = mx * x + my * y + mz * z + nearest * direction
+                local[_ORIGIN + axis, column - left] = origin
+                local[_DIRECTION + axis, column - left] = direction
+                local[_INVERSE_DIRECTION + axis, column - left] = 1 / direction
                 curvature += quadrics[i, axis] * direction**2
-            local[9, column - left] = 1 / curvature
+            local[_INVERSE_CURVATURE, column - left] = 1 / curvature
         for axis in range(3):
-            per_row[axis] = to_unit[i, axis, 2] * mm_per_row
-        _add_chords(local, per_row, quadrics[i], mu[i], total, left, top, right, bottom)
+            row_step[axis] = to_unit[i, axis, 2] * mm_per_row
+        _add_chords(local, row_step, quadrics[i], mu[i], total, left, top, right, bottom)
 
 
 @inline
-def _slab(origin: np.float32, inverse: np.float32) -> tuple[np.float32, np.float32]:
+def _slab_interval(origin: np.float32, inverse: np.float32) -> tuple[np.float32, np.float32]:
     middle = -origin * inverse
     return middle - abs(inverse), middle + abs(inverse)
 
@@ -74,7 +83,7 @@ def _slab(origin: np.float32, inverse: np.float32) -> tuple[np.float32, np.float
 @allocating_inline
 def _add_chords(
     local: np.ndarray,
-    per_row: np.ndarray,
+    row_step: np.ndarray,
     quadric: np.ndarray,
     mu: np.ndarray,
     total: np.ndarray,
@@ -88,20 +97,20 @@ def _add_chords(
     chords = np.empty(right - left, np.float32)
     for row in range(top, bottom):
         step = np.float32(row - top)
-        sx, sy, sz = step * per_row[0], step * per_row[1], step * per_row[2]
+        sx, sy, sz = step * row_step[0], step * row_step[1], step * row_step[2]
         for c in range(len(chords)):
-            x, y, z = local[0, c] + sx, local[1, c] + sy, local[2, c] + sz
-            dx, dy, dz = local[3, c], local[4, c], local[5, c]
-            enter_x, leave_x = _slab(x, local[6, c])
-            enter_y, leave_y = _slab(y, local[7, c])
-            enter_z, leave_z = _slab(z, local[8, c])
-            slope = (qx * x + np.float32(0.5) * lx) * dx + qy * y * dy + qz * z * dz
-            middle = -slope * local[9, c]
+            x, y, z = local[_ORIGIN, c] + sx, local[_ORIGIN + 1, c] + sy, local[_ORIGIN + 2, c] + sz
+            dx, dy, dz = local[_DIRECTION, c], local[_DIRECTION + 1, c], local[_DIRECTION + 2, c]
+            enter_x, leave_x = _slab_interval(x, local[_INVERSE_DIRECTION, c])
+            enter_y, leave_y = _slab_interval(y, local[_INVERSE_DIRECTION + 1, c])
+            enter_z, leave_z = _slab_interval(z, local[_INVERSE_DIRECTION + 2, c])
+            linear_term = (qx * x + np.float32(0.5) * lx) * dx + qy * y * dy + qz * z * dz
+            middle = -linear_term * local[_INVERSE_CURVATURE, c]
             x, y, z = x + middle * dx, y + middle * dy, z + middle * dz
             depth = np.float32(1) - ((qx * x + lx) * x + qy * y * y + qz * z * z)
-            half = np.sqrt(max(depth, np.float32(0)) * local[9, c])
-            enter = max(enter_x, enter_y, enter_z, middle - half)
-            leave = min(leave_x, leave_y, leave_z, middle + half)
+            half_chord = np.sqrt(max(depth, np.float32(0)) * local[_INVERSE_CURVATURE, c])
+            enter = max(enter_x, enter_y, enter_z, middle - half_chord)
+            leave = min(leave_x, leave_y, leave_z, middle + half_chord)
             chords[c] = max(leave - enter, np.float32(0))
         soft, hard = total[0, row, left:right], total[1, row, left:right]
         for c in range(len(chords)):

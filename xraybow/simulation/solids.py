@@ -30,7 +30,8 @@ QUADRICS = np.array(
 
 @dataclass(frozen=True)
 class Solids:
-    """`n` solids: `shapes`, `centres`, `axes` (each row a half axis) and soft and hard `mu`."""
+    """`n` solids: `(n,)` rows of `QUADRICS`, `(n, 3)` centres, `(n, 3, 3)` half axes as rows, and
+    `(n, 2)` attenuation coefficients `mu` at the soft and the hard reference energy."""
 
     shapes: np.ndarray
     centres: np.ndarray
@@ -44,8 +45,8 @@ class Solids:
 
     def extent(self) -> tuple[np.ndarray, np.ndarray]:
         """The corners of an upright box around everything."""
-        reach = np.abs(self.axes).sum(axis=1)
-        return (self.centres - reach).min(axis=0), (self.centres + reach).max(axis=0)
+        half_extent = np.abs(self.axes).sum(axis=1)
+        return (self.centres - half_extent).min(axis=0), (self.centres + half_extent).max(axis=0)
 
     def surface(self) -> np.ndarray:
         """Points whose convex hull is the object's, to about a millimetre."""
@@ -54,25 +55,26 @@ class Solids:
     @staticmethod
     def join(parts: Sequence["Solids"]) -> "Solids":
         """All the solids of `parts`."""
-        return Solids(*map(np.concatenate, zip(*(vars(part).values() for part in parts))))
+        by_field = zip(*(vars(part).values() for part in parts))
+        return Solids(*map(np.concatenate, by_field))
 
 
 def _hull(shape: int) -> np.ndarray:
     """32 extreme points of a unit solid."""
-    turn = np.tile(np.arange(16) * np.pi / 8, 2)
+    angle = np.tile(np.arange(16) * np.pi / 8, 2)
     end = np.repeat([-1.0, 1.0], 16)
     if shape == BALL:
         points = np.resize([p for p in product((-1, 0, 1), repeat=3) if any(p)], (32, 3))
         return points / np.linalg.norm(points, axis=1, keepdims=True)
     radius = {BOX: 2, SLAB: 1.75**0.5, TAPER: np.sqrt(0.56 - 0.44 * end)}.get(shape, 1)
-    ring = [(radius * np.cos(turn)).clip(-1, 1), (radius * np.sin(turn)).clip(-1, 1)]
+    ring = [(radius * np.cos(angle)).clip(-1, 1), (radius * np.sin(angle)).clip(-1, 1)]
     return np.column_stack([end, *ring] if shape in (ROD, TAPER) else [*ring, end])
 
 
 _HULLS = np.array([_hull(shape) for shape in range(len(QUADRICS))])
 
 
-class Sketch:
+class Assembly:
     """Collects the solids of one object, in millimetres. Objects lie flat, along x."""
 
     def __init__(self) -> None:
@@ -84,11 +86,11 @@ class Sketch:
         material: str,
         centre: Vector,
         size: Vector,
-        turn: float = 0.0,
+        angle: float = 0.0,
         density: float = 1.0,
     ) -> None:
-        """A solid of this full size, turned about z, at a fraction of the material's density."""
-        cos, sin = math.cos(turn) / 2, math.sin(turn) / 2
+        """A solid of this full size, rotated about z, at a fraction of the material's density."""
+        cos, sin = math.cos(angle) / 2, math.sin(angle) / 2
         x, y, z = size
         axes = (x * cos, x * sin, 0, -y * sin, y * cos, 0, 0, 0, z / 2)
         self._append(shape, material, centre, axes, density)
@@ -100,12 +102,12 @@ class Sketch:
         centre: Vector,
         size: Vector,
         wall: float,
-        turn: float = 0.0,
+        angle: float = 0.0,
         density: float = 1.0,
     ) -> None:
         """A hollow solid."""
-        self.add(shape, material, centre, size, turn, density)
-        self.add(shape, material, centre, [max(s - 2 * wall, 0.01) for s in size], turn, -density)
+        self.add(shape, material, centre, size, angle, density)
+        self.add(shape, material, centre, [max(s - 2 * wall, 0.01) for s in size], angle, -density)
 
     def wire(
         self, material: str, path: Sequence[Vector], diameter: float, density: float = 1.0
@@ -125,8 +127,8 @@ class Sketch:
     def ring(self, material: str, centre: Vector, size: Vector, diameter: float) -> None:
         """An elliptical loop of wire in the plane of x and y."""
         x, y, z = centre
-        turns = (k * math.pi / 5 for k in range(11))
-        path = [(x + size[0] / 2 * math.cos(t), y + size[1] / 2 * math.sin(t), z) for t in turns]
+        angles = (k * math.pi / 5 for k in range(11))
+        path = [(x + size[0] / 2 * math.cos(t), y + size[1] / 2 * math.sin(t), z) for t in angles]
         self.wire(material, path, diameter)
 
     def _append(
@@ -136,7 +138,11 @@ class Sketch:
         self._rows.append((shape, *centre, *axes, soft * density, hard * density))
 
     def solids(self) -> Solids:
-        """What has been drawn."""
+        """Everything that has been added."""
         rows = np.array(self._rows)
-        axes = rows[:, 4:13].reshape(-1, 3, 3)
-        return Solids(rows[:, 0].astype(np.intp), rows[:, 1:4], axes, rows[:, 13:])
+        return Solids(
+            shapes=rows[:, 0].astype(np.intp),
+            centres=rows[:, 1:4],
+            axes=rows[:, 4:13].reshape(-1, 3, 3),
+            mu=rows[:, 13:],
+        )
