@@ -1,6 +1,5 @@
 """Fitted estimators on disk: their parameters and fitted attributes, and never code."""
 
-import dataclasses
 import importlib
 import math
 from os import PathLike
@@ -20,6 +19,7 @@ _TYPES = {
     "baselines.hog": ["HogDetector", "Template"],
     "baselines.presets": ["Preset"],
     "classification": ["BagClassifier"],
+    "core.dual_energy": ["Calibration"],
     "detection.canvas": ["Scales"],
     "detection.cascade.config": ["StageConfig"],
     "detection.cascade.detector": ["CascadeDetector"],
@@ -30,8 +30,10 @@ _TYPES = {
     "encoding.bag_of_words": ["BagOfWords"],
     "encoding.soft_words": ["SoftWords"],
     "features.strips": ["Axis", "Strip"],
-    "imaging": ["Calibration"],
+    "screening.alignment": ["ViewAlignment"],
     "screening.appearance": ["Appearance"],
+    "screening.energies": ["EnergyLevels"],
+    "screening.histograms": ["HistogramTest"],
     "screening.input_spec": ["InputSpec"],
     "screening.opaque": ["OpaqueAlarm"],
     "screening.thresholds": ["Alarm", "ThresholdReport"],
@@ -104,8 +106,8 @@ def _pack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         arguments = each({name: item for name, item in given if name not in _OF_THIS_MACHINE})
         return {"type": kind, "arguments": arguments, "fitted": each(fitted)}
     if kind in _HOMES:
-        fields = vars(value) if dataclasses.is_dataclass(value) else value._asdict()
-        return {"type": kind, "arguments": each(fields)}
+        names = value._fields if isinstance(value, tuple) else value.__dataclass_fields__
+        return {"type": kind, "arguments": each({name: getattr(value, name) for name in names})}
     if isinstance(value, dict):
         return {"dict": each(value)}
     if isinstance(value, list | tuple):

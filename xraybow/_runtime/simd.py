@@ -31,7 +31,7 @@ class _Vector(numba.types.Type):
 register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.llvm))
 
 
-def _pointer(
+def pointer_into(
     kind: Any, context: Any, builder: Any, signature: Any, arguments: Any, k: int = 0
 ) -> Any:
     """To a `kind` of value in the array that is argument `k`, at the position that follows it."""
@@ -39,12 +39,12 @@ def _pointer(
     return builder.bitcast(builder.gep(data, [arguments[k + 1]]), kind.as_pointer())
 
 
-def _spread(builder: Any, kind: Any, value: Any) -> Any:
+def broadcast_value(builder: Any, kind: Any, value: Any) -> Any:
     first = builder.insert_element(kind(None), value, ir.IntType(32)(0))
-    return _shuffled(builder, first, first, [0] * kind.count)
+    return shuffled(builder, first, first, [0] * kind.count)
 
 
-def _shuffled(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+def shuffled(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(lanes))(lanes))
 
 
@@ -72,7 +72,7 @@ def load(_context: Any, array: Any, at: Any) -> Any:
     kind = _Vector(array.dtype)
 
     def emit(context: Any, builder: Any, *call: Any) -> Any:
-        return builder.load(_pointer(kind.llvm, context, builder, *call), align=4)
+        return builder.load(pointer_into(kind.llvm, context, builder, *call), align=4)
 
     return kind(array, numba.intp), emit
 
@@ -82,7 +82,7 @@ def store(_context: Any, array: Any, at: Any, values: Any) -> Any:
     """The reverse of `load`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        target = _pointer(values.llvm, context, builder, signature, arguments)
+        target = pointer_into(values.llvm, context, builder, signature, arguments)
         builder.store(arguments[2], target, align=4)
         return context.get_dummy_value()
 
@@ -95,7 +95,7 @@ def repeated(_context: Any, value: Any) -> Any:
     kind = _Vector(value)
 
     def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return _spread(builder, kind.llvm, arguments[0])
+        return broadcast_value(builder, kind.llvm, arguments[0])
 
     return kind(value), emit
 
@@ -119,7 +119,7 @@ def _running(function: Callable[..., Any], neutral: float) -> Any:
             total, padding = arguments[0], values.llvm([neutral] * DOUBLES)
             for shift in (1, 2, 4):
                 lanes = [k + DOUBLES - shift for k in range(DOUBLES)]
-                earlier = _shuffled(builder, padding, total, lanes)
+                earlier = shuffled(builder, padding, total, lanes)
                 total = _INSTRUCTIONS[function](builder, earlier, total)
             return total
 
@@ -162,8 +162,8 @@ def add_lanes(_context: Any, target: Any, at: Any, source: Any, start: Any, gain
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind = ir.VectorType(ir.FloatType(), LANES)
-        to, of = (_pointer(kind, context, builder, signature, arguments, k) for k in (0, 2))
-        gains = _spread(builder, kind, arguments[4])
+        to, of = (pointer_into(kind, context, builder, signature, arguments, k) for k in (0, 2))
+        gains = broadcast_value(builder, kind, arguments[4])
         step = _arithmetic("fmul", builder, gains, builder.load(of, align=4))
         builder.store(_arithmetic("fadd", builder, builder.load(to, align=4), step), to, align=4)
         return context.get_dummy_value()
@@ -176,7 +176,7 @@ def eight_bytes(_context: Any, data: Any, at: Any) -> Any:
     """`data[at:at + 8]` of a flat uint8 array as one little-endian number, at any alignment."""
 
     def emit(context: Any, builder: Any, *call: Any) -> Any:
-        return builder.load(_pointer(ir.IntType(64), context, builder, *call), align=1)
+        return builder.load(pointer_into(ir.IntType(64), context, builder, *call), align=1)
 
     return numba.int64(data, numba.intp), emit
 
