@@ -1,9 +1,24 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
 from xraybow.core import boxes
+from xraybow.core.errors import InputError
 from xraybow.core.scan import Annotation, Detection, Scan, View
-from xraybow.evaluation import Ranking, bag_scores, compare, rank_bags, rank_detections, summarise
+from xraybow.evaluation import (
+    Ranking,
+    bag_scores,
+    box_sets,
+    coco,
+    compare,
+    confusion,
+    matching,
+    rank_bags,
+    rank_detections,
+    summarise,
+)
+from xraybow.evaluation.intervals import clopper_pearson
 
 A, B, FAR = (0, 0, 10, 10), (3, 0, 13, 10), (50, 50, 60, 60)
 
@@ -108,7 +123,7 @@ def test_subsets_and_absent_classes():
         "easy": 1,
         "hard": 0,
     }
-    assert summary["intervals"]["map"] == [0, 1]
+    assert summary["intervals"]["map"] == pytest.approx([0, 1], abs=0.06)
 
 
 def test_detection_rate_against_false_alarms():
@@ -125,11 +140,13 @@ def test_the_eleven_point_rule_worked_by_hand():
     assert ranking.average_precision(points=11) == pytest.approx((3 * 1 + 3 * 2 / 3) / 11)
 
 
-def test_a_paired_interval_is_zero_for_one_method_and_narrow_for_like_ones(rng):
+def test_a_paired_interval_is_narrow_for_like_methods_but_never_sure_of_few_scans(rng):
     guesses = [(rng.random(), rng.random() < 0.7, i) for i in range(200)]
     worse = [(score, correct and i % 20 > 0, i) for score, correct, i in guesses]
     first, second = ({"gun": Ranking.of(each, [1] * 200)} for each in (guesses, worse))
-    assert compare(first, first) == {"difference": 0, "interval": [0, 0]}
+    assert compare(first, first)["interval"] == pytest.approx([0, 0], abs=0.02)
+    perfect = {"gun": Ranking.of([(1, True, i) for i in range(4)], [1] * 4)}
+    assert compare(perfect, perfect)["interval"][1] > 0.4
     paired = compare(first, second)
     assert 0 < paired["interval"][0] < paired["difference"] < paired["interval"][1] < 0.15
 
@@ -141,3 +158,81 @@ def test_an_object_without_a_box_is_neither_found_nor_a_false_alarm():
     ranking = rank_detections(scans, found, "gun")
     assert (ranking.scores.tolist(), ranking.positives.tolist()) == ([1], [0])
     assert scans[0].holds("gun")
+
+
+@pytest.mark.parametrize(("hits", "objects"), [(4, 4), (0, 4), (12, 27), (99, 100)])
+def test_where_ap_is_a_share_its_interval_is_the_exact_one(hits, objects):
+    ranking = Ranking.of([(1, True, i) for i in range(hits)], [1] * objects)
+    intervals = summarise([scan("a")] * objects, {"gun": ranking})["intervals"]
+    assert intervals["map"] == pytest.approx(clopper_pearson(hits, objects), abs=0.05)
+
+
+def test_four_views_of_one_object_are_no_surer_than_one():
+    once, often = (Ranking.of([(1, True, i % 4) for i in range(4 * n)], [n] * 4) for n in (1, 4))
+    first, second = (summarise([scan("a")] * 4, {"gun": each}) for each in (once, often))
+    assert first["intervals"]["map"] == pytest.approx(second["intervals"]["map"])
+
+
+@pytest.mark.parametrize("count", [4, 20])
+def test_intervals_hold_the_true_ap_of_few_positives(rng, count):
+    def draw(scans):
+        hits = [(rng.normal(2), True, i) for i in range(scans) if rng.random() < 0.9]
+        return Ranking.of(hits + [(rng.normal(), False, i) for i in range(scans)], [1] * scans)
+
+    true_ap, scans = draw(20_000).average_precision(), [scan("a")] * count
+    intervals = [summarise(scans, {"gun": draw(count)})["intervals"]["map"] for _ in range(100)]
+    assert sum(low <= true_ap <= high for low, high in intervals) >= 93
+
+
+def test_scans_with_one_name_keep_their_own_results():
+    scans, detections = [scan("a", (gun(A),)), scan("a", ())], [[found("a", 1, A)], []]
+    assert rank_detections(scans, detections, "gun").correct.tolist() == [True]
+    assert bag_scores(scans, detections, "gun").tolist() == [1, matching.NO_DETECTION]
+    with pytest.raises(InputError, match="2 scans are named 'a'"):
+        bag_scores(scans, detections[0], "gun")
+    with pytest.raises(InputError, match="2 scans, but detections for 1"):
+        rank_detections(scans, detections[:1], "gun")
+
+
+def test_the_confusion_matrix_worked_by_hand():
+    def at(x):
+        return x, 0, x + 10, 10
+
+    labels = ["gun", "gun", "knife", "knife", "knife"]
+    objects = [Annotation(label, at(20 * k), difficult=k == 4) for k, label in enumerate(labels)]
+    detections = [
+        Detection("a", label, score, {0: at(x)})
+        for label, score, x in [
+            ("knife", 0.9, 0),  # on a gun that is also found
+            ("gun", 0.8, 0),
+            ("gun", 0.7, 1),  # a second box
+            ("knife", 0.9, 20),  # the other gun, confused
+            ("gun", 0.2, 20),  # under the threshold
+            ("gun", 0.9, 46),  # too far from its knife
+            ("knife", 0.6, 60),
+            ("knife", 0.9, 80),  # difficult
+        ]
+    ]
+    box_set = box_sets.in_views([scan("a", tuple(objects))], detections, ["gun", "knife"])
+    matrix = confusion.confusion_matrix(matching.match(box_set), {"gun": 0.5, "knife": None})
+    assert matrix.tolist() == [[1, 1, 0], [0, 1, 1], [2, 1, 0]]
+
+
+def test_a_class_without_a_threshold_takes_that_of_its_best_f1():
+    ranking = Ranking.of([(5, True, 0), (4, False, 0), (3, True, 0), (2, False, 0)], [2])
+    rankings = {"given": ranking, "fitted": ranking, "never found": Ranking.of([], [1])}
+    thresholds = confusion.score_thresholds(rankings, {"given": 9})
+    assert thresholds == pytest.approx({"given": 9, "fitted": 3, "never found": 6})
+    assert thresholds["fitted"] < 3
+
+
+def test_crowded_images_are_matched_without_a_matrix_of_all_pairs():
+    grid = [(x, y, x + 9, y + 9) for x in range(0, 400, 10) for y in range(0, 300, 10)]
+    scans, detections = [scan("a", tuple(map(gun, grid)))], [found("a", 1, box) for box in grid]
+    tracemalloc.start()
+    matches = matching.match(box_sets.in_views(scans, detections, ["gun"]))
+    coco.score(matches.box_set)
+    matrix = confusion.confusion_matrix(matches, {"gun": None})
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert matrix[0, 0] == len(grid) and peak < 2 * len(grid) ** 2  # bytes

@@ -1,26 +1,48 @@
-"""The table, metrics and page that end `classify`, `detect` and `evaluate`."""
+"""The tables, metrics, plots and page that end `classify`, `detect` and `evaluate`."""
 
 from argparse import Namespace
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+import xraybow.report.operating_point as operating_point_report
 from xraybow import __version__
 from xraybow._runtime import storage
 from xraybow._runtime.parallel import parallel_map
 from xraybow.cli import runs
 from xraybow.core.scan import Dataset, Detection, Scan
-from xraybow.evaluation import Ranking, bag_scores, rank_bags, rank_classes, summarise
-from xraybow.report import mistakes, overlays, page, plots, table
-from xraybow.report.page import Figure, Section
+from xraybow.evaluation import (
+    bag_curves,
+    bag_scores,
+    box_sets,
+    coco,
+    confusion,
+    rank_bags,
+    rank_classes,
+    summarise,
+)
+from xraybow.evaluation.box_sets import Detections
+from xraybow.evaluation.matching import CRITERIA, match
+from xraybow.evaluation.operating_point import is_clean, measure
+from xraybow.features.drawing import as_rgb
+from xraybow.report import accuracy, class_labels, mistakes, overlays, page, plots, table
+from xraybow.report.mistakes import Explain, Mistake
+from xraybow.report.page import Illustration, PageSection
 
-REPORT = ("metrics.json", "report.html", "precision-recall.png", "alarm-rates.png", "overlays")
-TRAINED = ("model.xbow", "detections.json", "scores.csv")
-_LEGEND = "True boxes are thin and green, and detections thick and red."
+_PLOTS = ("precision-recall", "alarm-rates", "confusion-matrix")
+REPORT = (
+    "metrics.json",
+    "report.html",
+    "overlays",
+    *(f"{name}.{suffix}" for name in _PLOTS for suffix in plots.Plot._fields),
+)
+TRAINED = ("model.xbow", "detections.json", "detections-by-file", "scores.csv")
+_MOST_NOTES = 100
 
-Explain = Callable[[Scan, Detection], Mapping[str, Mapping[int, np.ndarray]]]
+Thresholds = Mapping[str, float | None]
 
 
 def report_detections(
@@ -28,25 +50,54 @@ def report_detections(
     options: Namespace,
     data: Dataset,
     classes: Sequence[str],
-    found: Mapping[str, Sequence[Detection]],
+    found: Mapping[str, Detections],
     extra: Mapping[str, Any] | None = None,
     explain: Explain | None = None,
     operating_point: Mapping[str, Any] | None = None,
-    thresholds: Mapping[str, float | None] | None = None,
+    thresholds: Thresholds | None = None,
+    notes: Sequence[str] = (),
 ) -> None:
-    """Score each method's detections on the same true boxes. The last method is the run's own."""
-    scans, own = data.test, list(found.values())[-1]
+    """Score each method's detections on the same true boxes. The last method is the run's own.
 
-    criteria = ["distance"] + ["3d"] * any(each.box_3d for each in own)
-    others = {by: summarise(scans, rank_classes(scans, own, classes, by)) for by in criteria}
-    rankings = {method: rank_classes(scans, each, classes) for method, each in found.items()}
+    `extra` goes into the metrics. `notes` say how the thresholds were set.
+    """
+    scans, iou = data.test, getattr(options, "iou", CRITERIA["area"].threshold)
+    by_scan = {method: box_sets.by_scan(scans, each) for method, each in found.items()}
+    matches = {
+        method: match(box_sets.in_views(scans, each, classes), "area", iou)
+        for method, each in by_scan.items()
+    }
+    rankings = {method: each.rankings() for method, each in matches.items()}
     by_bag = {
         method: {c: rank_bags(scans, bag_scores(scans, each, c), c) for c in classes}
-        for method, each in found.items()
+        for method, each in by_scan.items()
     }
-    extra = {"criteria": others, **(extra or {})}
-    report(
-        folder, options, data, rankings, by_bag, own, extra, explain, operating_point, thresholds
+    run = _Run(folder, options, data, rankings, by_bag, operating_point, thresholds or {}, notes)
+    own, own_matches = by_scan[run.method], matches[run.method]
+
+    criteria = {"distance": match(own_matches.box_set, "distance").rankings()}
+    if any(detection.box_3d for each in own for detection in each):
+        criteria["3d"] = rank_classes(scans, own, classes, "3d")
+    shown_above = confusion.score_thresholds(rankings[run.method], thresholds)
+    matrix = confusion.confusion_matrix(own_matches, shown_above, iou)
+    metrics = run.write_metrics(
+        iou=iou,
+        **coco.score(own_matches.box_set),
+        confusion={"classes": list(classes), "matrix": matrix.tolist(), "thresholds": shown_above},
+        criteria={name: summarise(scans, each) for name, each in criteria.items()},
+        **extra or {},
+    )
+    plots.confusion_matrix(matrix, classes).write(folder, "confusion-matrix")
+    arguments = scans, own_matches, shown_above, options.overlays
+    run.write_page(
+        metrics,
+        [accuracy.coco_section(metrics), accuracy.confusion_section(metrics)],
+        [
+            *run.mistakes(
+                mistakes.missed_objects(*arguments), mistakes.false_detections(*arguments), explain
+            ),
+            run.examples(own, shown_above),
+        ],
     )
 
 
@@ -55,79 +106,176 @@ def report(
     options: Namespace,
     data: Dataset,
     rankings: plots.Rankings,
-    by_bag: plots.Rankings,
-    detections: Sequence[Detection] = (),
+    by_bag: plots.Rankings | None = None,
     extra: Mapping[str, Any] | None = None,
-    explain: Explain | None = None,
     operating_point: Mapping[str, Any] | None = None,
-    thresholds: Mapping[str, float | None] | None = None,
+    thresholds: Thresholds | None = None,
+    notes: Sequence[str] = (),
 ) -> None:
-    """Print the table, and write the metrics, plots, overlays and page of the last method."""
-    summaries = {method: summarise(data.test, each) for method, each in rankings.items()}
-    *others, own = summaries
-    settings = {name: str(value) for name, value in runs.given(**vars(options)).items()}
-    metrics = {"operating_point": operating_point, "thresholds": thresholds} | summaries[own]
-    metrics |= {"method": own, "data": data.name, "simulated": data.simulated}
-    metrics["compared"] = {method: summaries[method] for method in others}
-    metrics["bags"] = {
-        label: {"detection_rate_at_false_alarm_rate": each.detection_rates()}
-        for label, each in by_bag[own].items()
-    }
-    metrics |= {**(extra or {}), "settings": settings | {"xraybow": __version__}}
-    storage.write_json(folder / "metrics.json", metrics)
-    rows = table.rows(summaries)
-    print(f"\n{table.text(rows)}\n", flush=True)
-
-    precision, alarms = plots.precision_recall(rankings), plots.alarm_rates(by_bag)
-    storage.write_bytes(folder / "precision-recall.png", precision)
-    storage.write_bytes(folder / "alarm-rates.png", alarms)
-    sections = [
-        Section("Average precision", table=rows),
-        Section("By subset", table=table.subset_rows(summaries[own])),
-        Section("Precision and recall", figures=[Figure("", [precision])]),
-        Section("Detection and false alarms", figures=[Figure("", [alarms])]),
-        *_mistakes(options, data.test, rankings[own], detections, explain),
-        _examples(folder / "overlays", options, data.test, detections),
-        Section("Notes on the data", data.notes[:100]),
-    ]
-    title = f"xraybow {options.command} on {runs.title(data)}"
-    storage.write_text(folder / "report.html", page.render(title, sections, settings))
-    print(f"Results are in {folder}; open {folder / 'report.html'}")
+    """The same for rankings of whole bags."""
+    run = _Run(folder, options, data, rankings, rankings, operating_point, thresholds or {}, notes)
+    metrics = run.write_metrics(**extra or {})
+    misses, false_alarms = (
+        mistakes.misjudged_bags(data.test, rankings[run.method], holding, options.overlays)
+        for holding in (True, False)
+    )
+    run.write_page(metrics, [], run.mistakes(misses, false_alarms))
 
 
-def _mistakes(
-    options: Namespace,
-    scans: Sequence[Scan],
-    rankings: Mapping[str, Ranking],
-    detections: Sequence[Detection],
-    explain: Explain | None,
-) -> list[Section]:
-    def draw(mistake: mistakes.Mistake) -> Figure:
-        scan, caption, subject, shown = mistake
-        pictures = [overlays.overlay(scan, shown)]
-        if explain and subject:
-            kinds = explain(scan, subject)
-            pictures += (overlays.evidence_overlay(scan, subject, maps) for maps in kinds.values())
-            caption += f". Close-ups: {'; '.join(kinds)}"
-        return Figure(caption, pictures)
+@dataclass
+class _Run:
+    """What the reports on boxes and on whole bags share."""
 
-    sections = []
-    for title, choose in (("misses", mistakes.misses), ("false alarms", mistakes.false_alarms)):
-        if worst := choose(scans, rankings, detections, options.overlays):
-            legend = f"{_LEGEND} {overlays.EVIDENCE_LEGEND * bool(explain)}"
-            figures = parallel_map(draw, worst, options.jobs)
-            sections.append(Section(f"The worst {title}", [legend], figures=figures))
-    return sections
+    folder: Path
+    options: Namespace
+    data: Dataset
+    rankings: plots.Rankings
+    by_bag: plots.Rankings
+    point: Mapping[str, Any] | None
+    thresholds: Thresholds
+    notes: Sequence[str]
 
+    def __post_init__(self) -> None:
+        scans = self.data.test
+        self.method = list(self.rankings)[-1]
+        self.classes = list(self.rankings[self.method])
+        self.summaries = {name: summarise(scans, each) for name, each in self.rankings.items()}
+        self.settings = {name: str(v) for name, v in runs.given(**vars(self.options)).items()}
+        self.has_clean_bags = any(map(is_clean, scans))
+        self.negatives = "clean bags" if self.has_clean_bags else "other threat bags"
+        if self.has_clean_bags:
+            self.by_bag = {
+                name: bag_curves.against_clean_bags(scans, each)
+                for name, each in self.by_bag.items()
+            }
 
-def _examples(
-    folder: Path, options: Namespace, scans: Sequence[Scan], detections: Sequence[Detection]
-) -> Section:
-    def draw(scan: Scan) -> Figure:
-        shown = mistakes.best_few(scan, detections)
-        return Figure(scan.name, [overlays.write_overlay(folder, scan, shown)])
+    def write_metrics(self, **more: Any) -> dict[str, Any]:
+        """Write `metrics.json`, and print the main figures."""
+        bags = {
+            label: {
+                "detection_rate_at_false_alarm_rate": ranking.detection_rates(),
+                "negatives": self.negatives,
+            }
+            for label, ranking in self.by_bag[self.method].items()
+        }
+        metrics = {
+            "operating_point": self.point or measure([], [], self.classes),
+            "thresholds": {label: self.thresholds.get(label) for label in self.classes},
+            **self.summaries[self.method],
+            "method": self.method,
+            "data": self.data.name,
+            "simulated": self.data.simulated,
+            "compared": {name: s for name, s in self.summaries.items() if name != self.method},
+            "bags": bags,
+            **more,
+            "settings": self.settings | {"xraybow": __version__},
+        }
+        storage.write_json(self.folder / "metrics.json", metrics)
+        if self.point:
+            print(f"\n{operating_point_report.text(self.point, self.thresholds, self.notes)}")
+        print(f"\n{table.text(table.ap_rows(self.summaries, metrics.get('iou')))}")
+        if metrics.get("map_50_95") is not None:
+            print(accuracy.coco_line(metrics))
+        print(flush=True)
+        return metrics
 
-    count = min(options.overlays, len(scans)) if detections else 0
-    chosen = [scans[i] for i in np.linspace(0, len(scans) - 1, count).astype(int)]
-    figures = parallel_map(draw, chosen, options.jobs)
-    return Section("An even selection of test scans", figures=figures)
+    def write_page(
+        self,
+        metrics: Mapping[str, Any],
+        tables: Sequence[PageSection],
+        pictures: Sequence[PageSection],
+    ) -> None:
+        """Write the curves, and the page with these further sections."""
+        if self.point:
+            opening = operating_point_report.section(self.point, self.thresholds, self.notes)
+        else:
+            opening = operating_point_report.NO_THRESHOLDS
+        sections = [
+            opening,
+            PageSection("The weakest classes", accuracy.weakest_classes(metrics)),
+            PageSection(
+                "Average precision", table=table.ap_rows(self.summaries, metrics.get("iou"))
+            ),
+            PageSection("By subset", table=table.subset_rows(metrics)),
+            *self._curves(),
+            *tables,
+            *pictures,
+            PageSection("Notes on the data", self.data.notes[:_MOST_NOTES]),
+        ]
+        title = f"xraybow {self.options.command} on {runs.title(self.data)}"
+        storage.write_text(self.folder / "report.html", page.render(title, sections, self.settings))
+        if legend := class_labels.legend(self.classes):
+            print(legend)
+        print(f"Results are in {self.folder}; open {self.folder / 'report.html'}")
+
+    def mistakes(
+        self,
+        misses: Sequence[Mistake],
+        false_alarms: Sequence[Mistake],
+        explain: Explain | None = None,
+    ) -> list[PageSection]:
+        """A section for each kind of which there are any."""
+        legend = [self._legend(overlays.EVIDENCE_LEGEND * bool(explain))]
+        sections = []
+        for title, worst in (
+            ("The worst misses", misses),
+            ("The worst false alarms", false_alarms),
+        ):
+            figures = parallel_map(
+                lambda each: each.illustration(explain), worst, self.options.jobs
+            )
+            sections.append(PageSection(title, legend * bool(figures), figures=figures))
+        return sections
+
+    def examples(self, found: Sequence[Sequence[Detection]], above: Thresholds) -> PageSection:
+        """Write overlays of scans from all through the test split, and show them."""
+        scans = self.data.test
+
+        def draw(position: int) -> Illustration:
+            scan: Scan = scans[position]
+            shown = [
+                each
+                for each in found[position]
+                if each.label in above
+                and ((least := above[each.label]) is None or each.score > least)
+            ]
+            overlays.write_overlay(self.folder / "overlays", scan, shown, self.classes)
+            pictures = [
+                overlays.thumbnail(
+                    as_rgb(view.image()), overlays.marks(scan, k, shown, self.classes)
+                )
+                for k, view in enumerate(scan.views)
+            ]
+            return Illustration("", pictures, scan.name)
+
+        count = min(self.options.overlays, len(scans))
+        chosen = np.linspace(0, len(scans) - 1, count).astype(int).tolist()
+        figures = parallel_map(draw, chosen, self.options.jobs)
+        legend = [self._legend("Only those above the thresholds are drawn.")] * bool(figures)
+        return PageSection("An even selection of test scans", legend, figures=figures)
+
+    def _curves(self) -> list[PageSection]:
+        overall = None
+        if self.point and self.has_clean_bags:
+            overall = bag_curves.any_class(self.by_bag[self.method], self.thresholds)
+        # The measured rates belong only on curves that are against clean bags too.
+        point = self.point if self.has_clean_bags else None
+        alarms = plots.alarm_rates(self.by_bag, self.negatives, self.thresholds, point, overall)
+        precision = plots.precision_recall(self.rankings, self.thresholds)
+        alarms.write(self.folder, "alarm-rates")
+        precision.write(self.folder, "precision-recall")
+        legend = class_labels.legend(self.classes)
+        caveat = (
+            "There are no clean test bags. Each class is set against the bags that hold other "
+            "threats, which says little of the false-alarm rate on ordinary luggage."
+        ) * (not self.has_clean_bags)
+        return [
+            PageSection(title, figures=[Illustration("", [plot])], footnotes=[note, legend])
+            for title, plot, note in (
+                ("Detection and false alarms", alarms, caveat),
+                ("Precision and recall", precision, ""),
+            )
+        ]
+
+    def _legend(self, more: str) -> str:
+        return f"{overlays.LEGEND} {more} {class_labels.legend(self.classes)}"

@@ -112,11 +112,14 @@ def in_3d(scans: Sequence[Scan], detections: Detections, classes: Sequence[str])
     return builder.finish(len(scans))
 
 
-def pairs(box_set: BoxSet, same_class: bool = True) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def pairs(
+    box_set: BoxSet, same_class: bool = True, among: np.ndarray | None = None
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Indices of predictions and of true boxes that share an image, and by default a class.
 
     Every prediction meets its first true box in the first batch, its second in the next, and so
-    on. No batch is longer than the predictions, so crowded images need no more memory.
+    on. No batch is longer than the predictions, so crowded images need no more memory. `among`
+    is a mask of the predictions to pair.
     """
     predictions, truth = box_set.predictions, box_set.truth
     keys, true_keys = (
@@ -125,6 +128,8 @@ def pairs(box_set: BoxSet, same_class: bool = True) -> Iterator[tuple[np.ndarray
     )
     true_index, stops = true_keys.searchsorted(keys), true_keys.searchsorted(keys, "right")
     index = np.arange(len(keys))
+    if among is not None:
+        stops[~among] = 0
     while (left := true_index < stops).any():
         index, true_index, stops = index[left], true_index[left], stops[left]
         yield index, true_index

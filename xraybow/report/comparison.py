@@ -7,8 +7,8 @@ import numpy as np
 
 from xraybow.core.scan import Detection, Scan
 from xraybow.detection import Detector
-from xraybow.report import overlays, plots, table
-from xraybow.report.page import Figure, Section
+from xraybow.report import class_labels, operating_point, overlays, plots, table
+from xraybow.report.page import Illustration, PageSection
 
 COSTS = {
     "parameters": ("parameters, M", 1e-6),
@@ -20,20 +20,30 @@ COSTS = {
     "testing_mb": ("testing memory, MB", 1),
 }
 HOW = (
-    "AP is in per cent, with 95% bootstrap intervals over scans. Latency is the median from a "
-    "scan's decoded images to its boxes, on one thread. Memory is the peak of a whole process."
+    "Rates and AP are in per cent, with 95% intervals. Rates are of whole bags, at each model's "
+    "own thresholds. Latency is the median from a scan's decoded images to its boxes, on one "
+    "thread. Memory is the peak of a whole process."
 )
+_LEADING = ("method", "bags detected", "false alarms", "detected, projected")
 
 Row = dict[str, str]
 
 
 def row(name: str, result: dict[str, Any]) -> Row:
     """One method's figures, by heading."""
-    cells = {"method": name, "mAP": table.percent(result["map"], result["intervals"]["map"])}
-    cells |= {c: table.percent(ap, result["intervals"]["ap"][c]) for c, ap in result["ap"].items()}
-    cells |= {
-        n: table.percent(s["map"], s["intervals"]["map"]) for n, s in result["subsets"].items()
-    }
+    cells = {"method": name}
+    if point := result.get("operating_point"):
+        cells["bags detected"] = operating_point.rate(point, "detection_rate")
+        cells["false alarms"] = operating_point.rate(point, "false_alarm_rate")
+        if point["projected"]:
+            cells["detected, projected"] = operating_point.rate(
+                point["projected"], "detection_rate"
+            )
+    cells["mAP"] = table.mean_ap(result)
+    if "map_50_95" in result:
+        cells["mAP 0.5:0.95"] = table.percent(result["map_50_95"])
+    cells |= {label: table.class_ap(result, label) for label in result["ap"]}
+    cells |= {name: table.mean_ap(subset) for name, subset in result["subsets"].items()}
     for key, (heading, unit) in COSTS.items():
         if key in result:
             value = result[key] * unit
@@ -43,7 +53,8 @@ def row(name: str, result: dict[str, Any]) -> Row:
 
 def whole(rows: Sequence[Row]) -> list[list[str]]:
     """A header and the rows, with every column that any row has."""
-    return _cells(rows, [*dict.fromkeys(heading for each in rows for heading in each)])
+    headings = dict.fromkeys(heading for each in rows for heading in each)
+    return _cells(rows, sorted(headings, key=lambda heading: heading not in _LEADING))
 
 
 def tables(rows: Sequence[Row]) -> tuple[list[list[str]], list[list[str]]]:
@@ -62,18 +73,25 @@ def difference(paired: Mapping[str, Any]) -> str:
     )
 
 
-def trade_off(results: Mapping[str, Mapping[str, Any]]) -> Section:
+def curves(rankings: plots.Rankings) -> PageSection:
+    """Every method's precision against its recall."""
+    legend = class_labels.legend(list(next(iter(rankings.values()))))
+    figures = [Illustration("", [plots.precision_recall(rankings)])]
+    return PageSection("Precision and recall", figures=figures, footnotes=[legend])
+
+
+def trade_off(results: Mapping[str, Mapping[str, Any]]) -> PageSection:
     """Of the methods that were timed."""
     timed = {
         name: (result["latency_ms"], result["map"])
         for name, result in results.items()
         if "latency_ms" in result and result["map"] is not None
     }
-    figures = [Figure("", [plots.trade_off(timed)])] if timed else []
-    return Section("Accuracy against latency", figures=figures)
+    figures = [Illustration("", [plots.trade_off(timed)])] if timed else []
+    return PageSection("Accuracy against latency", figures=figures)
 
 
-def evidence(models: Mapping[str, Detector], scans: Sequence[Scan], count: int) -> Section:
+def evidence(models: Mapping[str, Detector], scans: Sequence[Scan], count: int) -> PageSection:
     """Every model's maps for an even selection of the true objects."""
     objects = [
         (scan, Detection(scan.name, item.label, 0, {0: item.box}))
@@ -91,8 +109,8 @@ def evidence(models: Mapping[str, Detector], scans: Sequence[Scan], count: int) 
             for kind, maps in model.explanations(scan, subject).items()
         }
         caption = f"{scan.name}, {subject.label}. {'; '.join(pictures)}"
-        figures.append(Figure(caption, [*pictures.values()]))
-    return Section("Evidence", [overlays.EVIDENCE_LEGEND] * bool(figures), figures=figures)
+        figures.append(Illustration(caption, [*pictures.values()]))
+    return PageSection("Evidence", [overlays.EVIDENCE_LEGEND] * bool(figures), figures=figures)
 
 
 def _cells(rows: Sequence[Row], headings: list[str]) -> list[list[str]]:

@@ -1,54 +1,75 @@
-"""Average precision of several methods, side by side."""
+"""Tables of average precision, and tables as text."""
 
-from collections.abc import Mapping
+import math
+import unicodedata
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 Summaries = Mapping[str, Mapping[str, Any]]
+"""What `summarise` gives for each method."""
+Table = list[list[str]]
+"""A header, and then the rows."""
 
 
-def rows(summaries: Summaries) -> list[list[str]]:
-    """A header, then each class, the mean, and each subset's mean, in per cent."""
-    first, columns = next(iter(summaries.values())), summaries.values()
-    table = [["AP % (95% interval)", "positives", *summaries]]
+def ap_rows(summaries: Summaries, iou: float | None = None) -> Table:
+    """Each class, the mean, and each subset's mean, in per cent, with a column for each method."""
+    first, columns = next(iter(summaries.values())), list(summaries.values())
+    measure = "AP %" if iou is None else f"AP % at IoU {iou:g}"
+    table = [[f"{measure} (95% interval)", "positives", *summaries]]
     for label, count in first["positives"].items():
-        cells = (percent(s["ap"].get(label), s["intervals"]["ap"].get(label)) for s in columns)
-        table.append([label, str(count), *cells])
-    means = {"mean": columns} | {
-        f"mean, {name}": [s["subsets"][name] for s in columns] for name in first["subsets"]
-    }
+        table.append([label, str(count), *(class_ap(summary, label) for summary in columns)])
+    means = {"mean": columns}
+    for name in first["subsets"]:
+        means[f"mean, {name}"] = [summary["subsets"][name] for summary in columns]
     for title, parts in means.items():
-        count = sum(next(iter(parts))["positives"].values())
-        table.append(
-            [title, str(count), *(percent(s["map"], s["intervals"]["map"]) for s in parts)]
-        )
+        count = sum(parts[0]["positives"].values())
+        table.append([title, str(count), *map(mean_ap, parts)])
     return table
 
 
-def percent(value: float | None, interval: list[float] | None) -> str:
-    """
-    >>> percent(0.5, [0.41, 0.6])
-    '50.0 (41-60)'
-    """
-    if value is None or interval is None:
-        return "n/a"
-    return f"{100 * value:.1f} ({100 * interval[0]:.0f}-{100 * interval[1]:.0f})"
-
-
-def text(table: list[list[str]]) -> str:
-    """The rows in aligned columns."""
-    widths = [max(map(len, column)) for column in zip(*table)]
-    return "\n".join(
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table
-    )
-
-
-def subset_rows(summary: Mapping[str, Any]) -> list[list[str]]:
-    """A header and each class's AP in every subset, or nothing if there are no subsets."""
+def subset_rows(summary: Mapping[str, Any]) -> Table:
+    """Each class's AP in every subset, or nothing if there are no subsets."""
     subsets = summary["subsets"]
-    table = [["AP % (95% interval)", *subsets]]
-    for label in summary["ap"]:
-        cells = (
-            percent(s["ap"].get(label), s["intervals"]["ap"].get(label)) for s in subsets.values()
-        )
-        table.append([label, *cells])
-    return table if subsets else []
+    rows = [[c, *(class_ap(subset, c) for subset in subsets.values())] for c in summary["ap"]]
+    return [["AP % (95% interval)", *subsets], *rows] if subsets else []
+
+
+def class_ap(summary: Mapping[str, Any], label: str) -> str:
+    """One class's AP and its interval."""
+    return percent(summary["ap"].get(label), summary["intervals"]["ap"].get(label))
+
+
+def mean_ap(summary: Mapping[str, Any]) -> str:
+    """The mAP and its interval."""
+    return percent(summary["map"], summary["intervals"]["map"])
+
+
+def percent(value: float | None, interval: Sequence[float] | None = None, decimals: int = 0) -> str:
+    """A share in per cent. Its interval is rounded outwards, to `decimals` places.
+
+    >>> percent(0.5, [0.41, 0.6]), percent(1, [0.997, 1]), percent(0.25), percent(None)
+    ('50.0 (41-60)', '100.0 (99-100)', '25.0', 'n/a')
+    """
+    if value is None:
+        return "n/a"
+    if interval is None:
+        return f"{100 * value:.1f}"
+    scale = 10**decimals
+    low, high = (round(100 * scale * limit, 6) for limit in interval)
+    return f"{100 * value:.1f} ({math.floor(low) / scale:g}-{math.ceil(high) / scale:g})"
+
+
+def text(table: Sequence[Sequence[str]]) -> str:
+    """The rows in aligned columns."""
+    widths = [max(map(_width, column)) for column in zip(*table)]
+    lines = []
+    for first, *others in table:
+        cells = [" " * (width - _width(cell)) + cell for cell, width in zip(others, widths[1:])]
+        lines.append("  ".join([first + " " * (widths[0] - _width(first)), *cells]).rstrip())
+    return "\n".join(lines)
+
+
+def _width(cell: str) -> int:
+    """In a terminal, where East Asian letters take two columns and combining marks none."""
+    letters = (letter for letter in cell if unicodedata.category(letter) != "Mn")
+    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in letters)
