@@ -13,9 +13,9 @@ from xraybow._runtime.parallel import parallel_map
 from xraybow.core.geometry import Geometry
 from xraybow.core.scan import Dataset, Detection, Scan
 from xraybow.detection import SubwindowDetector
-from xraybow.detection.methods import make_detector
 from xraybow.encoding import BagOfWords, Words
 from xraybow.evaluation import rank_classes, summarise
+from xraybow.methods import make_detector
 from xraybow.report.table import percent
 from xraybow.simulation import CLASSES, simulate_dataset
 

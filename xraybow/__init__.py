@@ -22,7 +22,7 @@ _HOMES = {
     "View": "core.scan",
     "load_dataset": "datasets",
     "load_model": "_runtime.model_files",
-    "make_detector": "detection.methods",
+    "make_detector": "methods",
     "save_model": "_runtime.model_files",
 }
 

@@ -2,24 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from os import PathLike
-from typing import Self
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
 
 from xraybow._runtime.parallel import parallel_map
-from xraybow.core.errors import InputError, require_known
-from xraybow.core.scan import Scan, as_scans, class_names, single_views
+from xraybow.core.errors import InputError, require_known, require_positive
+from xraybow.core.scan import Detection, Scan, single_views
 from xraybow.encoding import fit_encoder
-from xraybow.evaluation.folds import assign_folds
+from xraybow.evaluation import Ranking, rank_bags
+from xraybow.evaluation.folds import group_numbers
 from xraybow.kernels import KERNELS
-from xraybow.screening.input_spec import InputSpec
-from xraybow.screening.thresholds import DEFAULT_RATE, Alarm, fit_alarm
+from xraybow.screening.model import ScanModel
 from xraybow.svm import KernelSVM
 from xraybow.vocabulary import shares
 
-_ALARM_FOLDS = 4
 MULTIVIEW: dict[str, Callable[[np.ndarray], float]] = {
     "max": np.max,
     "avg": np.mean,
@@ -28,16 +26,40 @@ MULTIVIEW: dict[str, Callable[[np.ndarray], float]] = {
 """How a bag's scores are joined. With `bag` there is one, from the views' summed histogram."""
 
 
-class BagClassifier(BaseEstimator):
+class BagClassifier(ScanModel):
     """Scores each scan for each class, one class against the rest.
 
     Parameters
     ----------
-    feature, n_words, spacing, cache : see `BagOfWords`.
-    per_class : one dictionary for each class, as in the paper, instead of one for all.
-    kernel, C : see `KernelSVM`.
-    multiview : the `max` or `avg` of the views' scores, or one score of the whole `bag`.
-    classes : by default, all that are annotated.
+    feature : str
+        The points and descriptors, as for `BagOfWords`.
+    n_words : int
+        The size of each vocabulary.
+    per_class : bool
+        One dictionary for each class, as in the paper, instead of one for all.
+    kernel : str
+        As for `KernelSVM`.
+    C : float, optional
+        The cost of a margin violation. By default it is chosen by cross-validation.
+    multiview : {"max", "avg", "bag"}
+        The greatest or the mean of the views' scores, or one score of their summed histogram.
+    classes : sequence of str, optional
+        By default, all that are annotated.
+    spacing : int, optional
+        The pixels between dense points. By default it follows from the training data.
+    n_jobs : int
+        Threads; -1 is one per core.
+    random_state : int or None
+        Seeds the training.
+    cache : str or path-like, optional
+        A folder in which vocabularies and words are kept for later runs.
+    false_alarm_rate : float, optional
+        The share of clean bags that may be stopped for any reason. By default 0.05.
+
+    References
+    ----------
+    .. [1] M. Baştan, W. Byeon and T. Breuel, "Object recognition in multi-view dual energy
+       X-ray images", 2013.
     """
 
     def __init__(
@@ -53,6 +75,7 @@ class BagClassifier(BaseEstimator):
         n_jobs: int = -1,
         random_state: int | None = 0,
         cache: str | PathLike | None = None,
+        false_alarm_rate: float | None = None,
     ) -> None:
         self.feature = feature
         self.n_words = n_words
@@ -65,20 +88,26 @@ class BagClassifier(BaseEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.cache = cache
+        self.false_alarm_rate = false_alarm_rate
 
-    def fit(self, scans: Sequence[Scan], y: object = None) -> Self:
-        """Learn from annotated scans."""
-        require_known("kernel", self.kernel, KERNELS)
-        require_known("multi-view rule", self.multiview, MULTIVIEW)
-        self.classes_ = class_names(scans, self.classes)
-        if not self.classes_:
-            raise InputError("no training scan holds any class")
-        for label in self.classes_:
-            if not any(scan.holds(label) is False for scan in scans):
-                raise InputError(f"every training scan holds {label!r}; some must be without it")
-        self.encoder_ = fit_encoder(self, scans)
-        self.input_spec_ = InputSpec.of(scans, self.n_jobs)
-        return self.fit_counts(scans, self.count(scans))
+    def predict(self, X: Any) -> np.ndarray:
+        """Tell which classes each bag holds, by the SVMs' own boundary. `screen` uses thresholds.
+
+        Parameters
+        ----------
+        X : sequence of Scan or ndarray
+            The bags.
+
+        Returns
+        -------
+        ndarray of bool, of shape (bags, classes)
+            Whether `decision_function` is above 0.
+        """
+        return self.decision_function(X) > 0
+
+    def assess(self, scan: Scan) -> tuple[np.ndarray, list[Detection]]:
+        """A score for each class, and no boxes."""
+        return self.decide_counts([self.encoder_.count(scan)])[0], []
 
     def count(self, scans: Sequence[Scan]) -> list[np.ndarray]:
         """Each scan's `BagOfWords.count`, which serves any kernel and multi-view rule."""
@@ -86,39 +115,18 @@ class BagClassifier(BaseEstimator):
 
     def fit_counts(self, scans: Sequence[Scan], counts: Sequence[np.ndarray]) -> Self:
         """Learn only the SVMs, from scans that were already counted."""
+        groups = group_numbers(scans)
+        units = scans if self.multiview == "bag" else single_views(scans)
 
-        def learn(label: str, members: np.ndarray, C: float | None) -> KernelSVM:
-            histograms, bags = self._histograms([counts[i] for i in members], label)
-            units = [scans[i] for i in members]
-            units = units if self.multiview == "bag" else single_views(units)
+        def learn(label: str) -> KernelSVM:
+            histograms, bags = self._histograms(counts, label)
             holds = np.array([unit.holds(label) for unit in units], float)
             known = ~np.isnan(holds)
-            machine = KernelSVM(self.kernel, C, self.random_state)
-            return machine.fit(histograms[known], holds[known] > 0, bags[known])
+            machine = KernelSVM(self.kernel, self.C, self.random_state)
+            return machine.fit(histograms[known], holds[known] > 0, groups[bags[known]])
 
-        def learn_with_alarm(label: str) -> tuple[KernelSVM, Alarm | None]:
-            holds = np.array([scan.holds(label) for scan in scans], float)
-            known = np.flatnonzero(~np.isnan(holds))
-            machine = learn(label, known, self.C)
-            folds = assign_folds(holds[known] > 0, _ALARM_FOLDS, self.random_state)
-            if folds is None:
-                return machine, None
-            clean = [counts[i] for i in known[folds == 0] if not holds[i]]
-            scores = self._decide(learn(label, known[folds > 0], machine.C_[0]), clean, label)
-            return machine, fit_alarm(scores, DEFAULT_RATE)
-
-        learned = parallel_map(learn_with_alarm, self.classes_, self.n_jobs, "training")
-        self.machines_, self.alarms_ = map(list, zip(*learned))
+        self.machines_ = parallel_map(learn, self.classes_, self.n_jobs, "training")
         return self
-
-    def decision_function(self, scans: Sequence[Scan | np.ndarray]) -> np.ndarray:
-        """`(scans, classes)` scores, in the order of `classes_`. Above 0 means present."""
-        check_is_fitted(self)
-        return self.decide_counts(self.count([*map(self.input_spec_.validated, as_scans(scans))]))
-
-    def predict(self, scans: Sequence[Scan | np.ndarray]) -> np.ndarray:
-        """`(scans, classes)` booleans."""
-        return self.decision_function(scans) > 0
 
     def decide_counts(self, counts: Sequence[np.ndarray]) -> np.ndarray:
         """`decision_function` of scans that were already counted."""
@@ -126,6 +134,24 @@ class BagClassifier(BaseEstimator):
         for column, label in enumerate(self.classes_ if len(counts) else ()):
             scores[:, column] = self._decide(self.machines_[column], counts, label)
         return scores
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        require_known("kernel", self.kernel, KERNELS)
+        require_known("multi-view rule", self.multiview, MULTIVIEW)
+        for name in ("n_words", "C", "spacing"):
+            require_positive(name, getattr(self, name))
+
+    def _learn(self, scans: Sequence[Scan], seed: int, folder: Path | None) -> None:
+        for label in self.classes_:
+            if not any(scan.holds(label) is False for scan in scans):
+                raise InputError(f"every training scan holds {label!r}; some must be without it")
+        self.encoder_ = fit_encoder(self, scans)
+        self.fit_counts(scans, self.count(scans))
+
+    def _rankings(self, scans: Sequence[Scan]) -> list[Ranking]:
+        scores = self.decide_counts(self.count(scans))
+        return [rank_bags(scans, column, label) for label, column in zip(self.classes_, scores.T)]
 
     def _decide(self, machine: KernelSVM, counts: Sequence[np.ndarray], label: str) -> np.ndarray:
         histograms, bags = self._histograms(counts, label)

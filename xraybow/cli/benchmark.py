@@ -17,8 +17,8 @@ from xraybow.datasets import tables
 from xraybow.datasets.layouts import opixray
 from xraybow.datasets.results import read_detections
 from xraybow.detection import Detector
-from xraybow.detection.methods import NETWORKS, make_detector
 from xraybow.evaluation import compare, rank_classes, summarise
+from xraybow.methods import NETWORKS, make_detector
 from xraybow.report import comparison, page, plots, table
 from xraybow.report.page import Figure, Section
 

@@ -14,7 +14,7 @@ from xraybow.cli import folders, reporting, runs
 from xraybow.core.scan import Detection, Scan
 from xraybow.datasets.results import write_detections
 from xraybow.detection import Detector
-from xraybow.detection.methods import make_detector
+from xraybow.methods import make_detector
 
 
 def run(options: Namespace) -> None:
@@ -83,12 +83,4 @@ def _describe_training(model: Detector) -> dict[str, Any]:
     for label, learned in zip(model.classes_, getattr(model, "models_", ())):
         curves = {"objective": learned.primal_curve, "lower_bound": learned.dual_curve}
         training[label] = {"C": learned.C, **curves}
-    for label, alarm in zip(model.classes_, model.alarms_):
-        if alarm:
-            training[label]["alarm"] = alarm._asdict()
-            print(
-                f"{label}: scores above {alarm.threshold:.3g} flag {alarm.rate:.1%} of "
-                f"{alarm.clean_bags:,} held-out bags without it "
-                f"(95% interval {alarm.interval[0]:.1%} to {alarm.interval[1]:.1%})"
-            )
     return training

@@ -1,5 +1,6 @@
 """scikit-learn's estimator protocol without its import, which would double the time to start."""
 
+import copy
 import inspect
 from typing import Any, Self
 
@@ -10,23 +11,60 @@ class Estimator:
     """Keeps each argument of `__init__` under its name. What `fit` learns ends in `_`."""
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """List the settings.
+
+        Parameters
+        ----------
+        deep : bool
+            Has no effect: no setting is an estimator.
+
+        Returns
+        -------
+        dict
+            Each argument of the constructor, by name.
+        """
         return {name: getattr(self, name) for name in sorted(self._defaults())}
 
     def set_params(self, **settings: Any) -> Self:
-        for name, value in settings.items():
+        """Change settings.
+
+        Parameters
+        ----------
+        **settings : dict
+            Arguments of the constructor.
+
+        Returns
+        -------
+        self
+            The estimator.
+
+        Raises
+        ------
+        InputError
+            If a name or a value is not known. Then nothing has changed.
+        """
+        for name in settings:
             require_known("setting", name, self._defaults())
-            setattr(self, name, value)
+        changed = copy.copy(self)
+        vars(changed).update(settings)
+        changed._check_settings()
+        vars(self).update(settings)
         return self
 
     def __repr__(self) -> str:
         defaults, given = self._defaults(), self.get_params().items()
-        changed = (f"{k}={v!r}" for k, v in given if repr(v) != repr(defaults[k]))
+        changed = (
+            f"{name}={value!r}" for name, value in given if repr(value) != repr(defaults[name])
+        )
         return f"{type(self).__name__}({', '.join(changed)})"
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.base import BaseEstimator
 
         return BaseEstimator().__sklearn_tags__()
+
+    def _check_settings(self) -> None:
+        """Raise `InputError` for a setting that has no meaning."""
 
     def _require_fitted(self, attribute: str) -> None:
         if not hasattr(self, attribute):

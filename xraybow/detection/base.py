@@ -3,44 +3,62 @@
 import math
 from collections.abc import Sequence
 from functools import partial
-from os import PathLike
-from typing import Self
+from typing import Any
 
 import numpy as np
 
 from xraybow._runtime.parallel import parallel_map
-from xraybow.core.estimator import Estimator
-from xraybow.core.scan import Detection, Scan, View, as_scans
-from xraybow.evaluation import bag_scores
-from xraybow.screening.input_spec import InputSpec
-from xraybow.screening.thresholds import Alarm
+from xraybow.core.scan import Detection, Scan, View, as_scans, boxed_classes
+from xraybow.evaluation import Ranking, rank_classes
+from xraybow.screening.model import ScanModel
+from xraybow.screening.thresholds import NO_SCORE
+from xraybow.screening.verdict import examine
 
 
-class Detector(Estimator):
-    """Learns from annotated scans, and returns `Detection`s.
-
-    Attributes
-    ----------
-    classes_ : the classes that it finds.
-    alarms_ : for each class, the threshold that was fitted on held-out scans, if there is one.
-    input_spec_ : what it was trained on.
-    """
+class Detector(ScanModel):
+    """A model that draws a box around each object. A bag scores as its best box of the class."""
 
     search = "single"
-    n_jobs: int
-    classes_: tuple[str, ...]
-    alarms_: list[Alarm | None]
-    input_spec_: InputSpec
 
-    def fit(
-        self, scans: Sequence[Scan], y: object = None, checkpoints: str | PathLike | None = None
-    ) -> Self:
-        """Learn from annotated scans. An interrupted fit resumes from the folder `checkpoints`."""
-        raise NotImplementedError
+    def predict(self, X: Any, min_score: float = -math.inf) -> list[Detection]:
+        """Find the objects in scans or plain images.
 
-    def evidence(self, scan: Scan, detection: Detection) -> dict[int, np.ndarray]:
-        """For each view with a box, a map of the image: above 0 where it speaks for the class."""
-        raise NotImplementedError
+        Parameters
+        ----------
+        X : sequence of Scan or ndarray
+            The bags. One that cannot be screened raises `InputError`.
+        min_score : float
+            Only detections that score above this are kept.
+
+        Returns
+        -------
+        list of Detection
+            Of all the bags, in their order. `screen` gives them bag by bag.
+        """
+        self._require_fitted("input_spec_")
+
+        def find(scan: Scan) -> list[Detection]:
+            return [each for each in examine(self, scan).detections if each.score > min_score]
+
+        found = parallel_map(find, as_scans(X), self.n_jobs, "detecting", remote=True)
+        return [detection for each in found for detection in each]
+
+    def evidence(self, scan: Scan | np.ndarray, detection: Detection) -> dict[int, np.ndarray]:
+        """Show which parts of the images speak for a detection.
+
+        Parameters
+        ----------
+        scan : Scan or ndarray
+            The bag.
+        detection : Detection
+            One of this model's in that bag.
+
+        Returns
+        -------
+        dict of int to ndarray of shape (height, width)
+            For each view with a box, a map that is above 0 where the image speaks for the class.
+        """
+        return self._evidence(as_scans([scan])[0], detection)
 
     def explanations(self, scan: Scan, detection: Detection) -> dict[str, dict[int, np.ndarray]]:
         """`evidence`, and any other maps like it, by name."""
@@ -50,31 +68,16 @@ class Detector(Estimator):
         """Its parameters, and the operations of its matrix products on this view, if they rule."""
         raise NotImplementedError
 
-    def _detect(
-        self, scan: Scan, searches: Sequence[str], min_score: float
-    ) -> list[list[Detection]]:
-        raise NotImplementedError
-
     def detect(
         self, scan: Scan, searches: Sequence[str] = (), min_score: float = -math.inf
     ) -> list[list[Detection]]:
         """One scan's detections by each of `searches`, or else by the detector's own.
 
-        The searches share the work on the images.
+        The scan is taken as it comes, and the searches share the work on its images.
         """
         self._require_fitted("classes_")
-        found = self._detect(scan, searches or [self.search], min_score)
+        found = self._detect(scan, searches or [self.search])
         return [[detection for detection in each if detection.score > min_score] for each in found]
-
-    def predict(
-        self, scans: Sequence[Scan | np.ndarray], min_score: float = -math.inf
-    ) -> list[Detection]:
-        """The detections that score above `min_score`, in all these scans or plain images.
-
-        An image of a kind that the detector was not trained on raises `InputError`.
-        """
-        self._require_fitted("input_spec_")
-        return self.detect_all([*map(self.input_spec_.validated, as_scans(scans))], min_score)
 
     def detect_all(self, scans: Sequence[Scan], min_score: float = -math.inf) -> list[Detection]:
         """`predict` for scans of the training data's own set, which are taken as they come."""
@@ -82,8 +85,21 @@ class Detector(Estimator):
         found = parallel_map(detect, scans, self.n_jobs, "detecting", remote=True)
         return [detection for (each,) in found for detection in each]
 
-    def decision_function(self, scans: Sequence[Scan | np.ndarray]) -> np.ndarray:
-        """`(scans, classes)` scores of whole bags: each one's best detection of each class."""
-        bags = as_scans(scans)
-        found = self.predict(bags)
-        return np.column_stack([bag_scores(bags, found, label) for label in self.classes_])
+    def assess(self, scan: Scan) -> tuple[np.ndarray, list[Detection]]:
+        """The best score of each class, and every box."""
+        (found,) = self._detect(scan, [self.search])
+        scores = ([each.score for each in found if each.label == label] for label in self.classes_)
+        return np.array([np.max(each, initial=NO_SCORE) for each in scores]), found
+
+    def _choose_classes(self, scans: Sequence[Scan]) -> tuple[str, ...]:
+        return boxed_classes(scans, self.classes)
+
+    def _rankings(self, scans: Sequence[Scan]) -> list[Ranking]:
+        found = parallel_map(self.detect, scans, self.n_jobs, "detecting", remote=True)
+        return list(rank_classes(scans, [each for (each,) in found], self.classes_).values())
+
+    def _detect(self, scan: Scan, searches: Sequence[str]) -> list[list[Detection]]:
+        raise NotImplementedError
+
+    def _evidence(self, scan: Scan, detection: Detection) -> dict[int, np.ndarray]:
+        raise NotImplementedError

@@ -1,77 +1,184 @@
-"""The score above which a bag is flagged, for a wanted false-alarm rate."""
+"""Thresholds that keep a false-alarm rate, from order statistics of clean bags.
 
+Of n clean bags, cut off the one that scores highest by some rule, then the highest of the rest
+by the same rule or another, and so on, k times. A new clean bag falls in the part that was cut
+off with a probability that is Beta(k, n + 1 - k), whatever the scores' distribution. Each rule
+may depend on the bags cut so far and on independent data, but not on the bags that are left.
+So classes can share the k cuts by their need, and the bound holds for the whole bag.
+
+References: Tukey, "Non-parametric estimation II. Statistically equivalent blocks and tolerance
+regions", 1947; Fraser, "Sequentially determined statistically equivalent blocks", 1951.
+"""
+
+import bisect
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import scipy
+import scipy  # its subpackages load on first use, which screening never makes
 
 from xraybow.core.errors import InputError
-from xraybow.core.scan import Detection, Scan
-from xraybow.evaluation import bag_scores
-from xraybow.evaluation.folds import stratified_folds
 
-DEFAULT_RATE = 0.01
-_HELD_OUT_SHARE, _MOST_HELD_OUT, _FEWEST_HELD_OUT = 0.1, 250, 4
+DEFAULT_RATE = 0.05
+CONFIDENCE = 0.9
+DETECTION_RATE = 0.95
+"""The share of held-out threat bags that thresholds catch, where clean bags are too few."""
+NO_SCORE = float(np.finfo(np.float32).min)
+"""The score of a class of which nothing was found."""
+OPAQUE_SHARE = 0.25
+"""The most of the false-alarm rate that the opaque alarm may take."""
 
 
 class Alarm(NamedTuple):
-    """`rate` of the `clean_bags` scored above `threshold`; `interval` holds the true rate
-    with 95% confidence (Clopper and Pearson)."""
+    """A bag is flagged if it scores above `threshold` for the class."""
 
     threshold: float
-    rate: float
-    interval: tuple[float, float]
+    rate: float | None = None
+    interval: tuple[float, float] | None = None
+    clean_bags: int = 0
+
+
+class ThresholdReport(NamedTuple):
+    """How a model's thresholds were set.
+
+    Attributes
+    ----------
+    false_alarm_rate : float or None
+        The share of clean bags that are stopped is at most this, with 90% confidence. None if
+        the thresholds were set on threat bags.
+    clean_bags, threat_bags : int
+        The held-out bags that there were.
+    not_screened : int
+        The clean bags among them that the model refused, which count as stopped.
+    suspects : list of tuple
+        The name, class and score of the highest-scoring clean bags, which may hide a threat.
+    threat_scores : list of ndarray
+        For each class, the sorted scores of held-out and projected threats.
+    """
+
+    false_alarm_rate: float | None
     clean_bags: int
+    threat_bags: int
+    not_screened: int
+    suspects: list[tuple[str, str, float]]
+    threat_scores: list[np.ndarray]
 
 
-def require_support(rate: float, clean_bags: int, label: str, folds: int = 1) -> int:
-    """The clean bags that show three false alarms at this rate, if 1 in `folds` can give them."""
-    if not 0 < rate < 1:
-        raise InputError(f"the false-alarm rate must lie between 0 and 1, not {rate}")
-    needed = math.ceil(3 / rate - 1e-9)
-    if clean_bags < needed * folds:
+def checked_rate(rate: float | None) -> float:
+    """The rate, or by default 5%."""
+    if rate is None:
+        return DEFAULT_RATE
+    if not isinstance(rate, float | np.floating) or not 0 < rate < 1:
         raise InputError(
-            f"a false-alarm rate of {rate:g} needs {needed * folds:,} training bags without "
-            f"{label!r}, and there are {clean_bags:,}"
+            f"the false-alarm rate must lie between 0 and 1, as 0.05 does for 5%, not {rate!r}"
         )
-    return needed
+    return float(rate)
 
 
-def hold_out(
-    scans: Sequence[Scan], classes: Sequence[str], rate: float | None, seed: int
-) -> tuple[list[Scan], list[Scan]]:
-    """The scans to train on, and those that fit the alarms: a tenth, or what `rate` needs."""
-    wanted = min(len(scans) * _HELD_OUT_SHARE, _MOST_HELD_OUT)
-    for label in classes if rate is not None else ():
-        clean = sum(scan.holds(label) is False for scan in scans)
-        wanted = max(wanted, require_support(rate or 0, clean, label, 3) * len(scans) / clean)
-    if wanted < _FEWEST_HELD_OUT:
-        return list(scans), []
-    held = stratified_folds(scans, int(len(scans) / wanted), seed) == 0
-    kept = [scan for scan, out in zip(scans, held) if not out]
-    if not all(any(len(v.boxes(label)) for s in kept for v in s.views) for label in classes):
-        return list(scans), []
-    return kept, [scan for scan, out in zip(scans, held) if out]
+def allowed_cuts(bags: int, rate: float) -> int:
+    """The most cuts among this many clean bags that keep the rate, with 90% confidence.
+
+    >>> allowed_cuts(44, 0.05), allowed_cuts(45, 0.05), allowed_cuts(1000, 0.05)
+    (0, 1, 41)
+    """
+    return bisect.bisect(range(bags), False, key=lambda fewer: not _holds(fewer + 1, bags, rate))
 
 
-def fit_alarms(
-    scans: Sequence[Scan], found: Sequence[Detection], classes: Sequence[str], rate: float | None
-) -> list[Alarm | None]:
-    """Each class's alarm, from the detections in held-out scans, if some lack the class."""
-    alarms = []
-    for label in classes:
-        clean = bag_scores([s for s in scans if s.holds(label) is False], found, label)
-        alarms.append(fit_alarm(clean, rate or DEFAULT_RATE) if len(clean) else None)
-    return alarms
+def bags_needed(rate: float, cuts: int = 1) -> int:
+    """The fewest clean bags that allow this many cuts.
+
+    >>> bags_needed(0.05), bags_needed(0.01)
+    (45, 230)
+    """
+    counts = range(cuts, math.ceil(4 * cuts / rate))
+    return cuts + bisect.bisect(counts, False, key=lambda bags: _holds(cuts, bags, rate))
 
 
-def fit_alarm(clean_scores: np.ndarray, rate: float) -> Alarm:
-    """The lowest threshold that no more than `rate` of these out-of-fold scores exceed."""
-    count = len(clean_scores)
-    threshold = float(np.sort(clean_scores)[count - 1 - int(rate * count + 1e-9)])
-    alarms = int((clean_scores > threshold).sum())
-    low = float(scipy.special.betaincinv(alarms, count - alarms + 1, 0.025)) if alarms else 0.0
-    high = float(scipy.special.betaincinv(alarms + 1, count - alarms, 0.975))
-    return Alarm(threshold, alarms / count, (low, high), count)
+def _holds(cuts: int, bags: int, rate: float) -> bool:
+    return bool(scipy.special.betainc(cuts, bags + 1 - cuts, rate) >= CONFIDENCE)
+
+
+def keep_rate(
+    scores: np.ndarray,
+    opacities: np.ndarray,
+    cuts: int,
+    threat_scores: Sequence[np.ndarray],
+    least_opacity: float,
+) -> tuple[np.ndarray, float] | None:
+    """Thresholds for each class and for opacity, which together make this many cuts.
+
+    Parameters
+    ----------
+    scores : ndarray of shape (bags, classes)
+        Of clean bags that the model never trained on.
+    opacities : ndarray of shape (bags,)
+        Of their densest regions.
+    cuts : int
+        See `allowed_cuts`.
+    threat_scores : sequence of ndarray
+        For each class, sorted scores of threats in other bags. They may be empty.
+    least_opacity : float
+        The opacity threshold, fitted on other bags. It rises if it would take too many cuts.
+
+    Returns
+    -------
+    tuple of ndarray and float, or None
+        None if no cut is left for the classes.
+    """
+    densest = np.argsort(-opacities, kind="stable")
+    most = max(int(cuts * OPAQUE_SHARE), 1)
+    opaque = min(int((opacities > least_opacity).sum()), most)
+    if opaque >= cuts:
+        return None
+    opacity = float(opacities[densest[most - 1]]) if opaque == most else least_opacity
+    return _share_cuts(scores[densest[opaque:]], cuts - opaque, threat_scores), opacity
+
+
+def _share_cuts(scores: np.ndarray, cuts: int, threat_scores: Sequence[np.ndarray]) -> np.ndarray:
+    """Give each cut to the class that should gain most from it."""
+    classes = scores.shape[1]
+    thresholds, taken = np.full(classes, np.inf), np.zeros(classes)
+    left = np.ones(len(scores), bool)
+    # A cut by the best score of any class lowers every threshold. One is needed to make them
+    # all finite, and if the classes cannot have a cut each, they share them all.
+    shared = 1 if cuts > classes else cuts
+    for cut in range(cuts):
+        if cut < shared:
+            lowered = np.arange(classes)
+        else:
+            # Misses fall about as a power of the cuts, so the next cut saves about this many.
+            gains = _miss_rates(threat_scores, thresholds) / (taken + 1)
+            lowered = np.argmax(gains * (thresholds > NO_SCORE), keepdims=True)
+        candidates = np.where(left[:, None], scores[:, lowered], -np.inf)
+        bag, column = np.unravel_index(candidates.argmax(), candidates.shape)
+        thresholds[lowered], left[bag] = candidates[bag, column], False
+        taken[lowered[column]] += 1
+    return thresholds
+
+
+def _miss_rates(threat_scores: Sequence[np.ndarray], thresholds: np.ndarray) -> np.ndarray:
+    """Smoothed, so that a class with no known threats misses half."""
+    missed = [each.searchsorted(at, "right") for each, at in zip(threat_scores, thresholds)]
+    return (np.array(missed) + 0.5) / (np.array([len(each) for each in threat_scores]) + 1)
+
+
+def catch_threats(threat_scores: Sequence[np.ndarray], boundary: float) -> np.ndarray | None:
+    """For each class, a threshold just under 95% of its held-out threat bags' scores.
+
+    The lowest of a few scores is too high for that. A class with so few also stays under the
+    threshold of all classes together, and under the model's decision `boundary`.
+    """
+    pooled = np.concatenate(threat_scores)
+    if not len(pooled):
+        return None
+
+    def rank(scores: np.ndarray) -> int:
+        return int((1 - DETECTION_RATE) * (len(scores) + 1) + 1e-9)
+
+    def under(scores: np.ndarray) -> float:
+        caught = np.sort(scores)[max(rank(scores) - 1, 0)] if len(scores) else np.inf
+        return max(float(caught) - 1e-4, NO_SCORE)  # a margin for rounding on other machines
+
+    cautious = min(under(pooled), boundary)
+    return np.array([min(under(s), np.inf if rank(s) else cautious) for s in threat_scores])

@@ -80,7 +80,7 @@ def test_scores_alarms_and_evidence(model, tmp_path):
     holds = np.array([[scan.holds(c) for c in model.classes_] for scan in scans])
     scores = model.decision_function(scans)
     assert scores[holds].min() > scores[~holds].max()
-    assert [alarm.clean_bags for alarm in model.alarms_] in ([2, 3], [3, 2])
+    assert all(0 < alarm.threshold < 1 for alarm in model.alarms_)
     best = max(model.predict(scans[:1]), key=lambda each: each.score)
     heat = model.evidence(scans[0], best)[0]
     assert boxes.inside(

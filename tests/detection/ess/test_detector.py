@@ -5,17 +5,14 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from scipy.stats import binomtest
 from sklearn.base import clone
 
 import xraybow
-from xraybow import InputError
 from xraybow.core import boxes
 from xraybow.core.geometry import Geometry
 from xraybow.core.scan import Annotation, Scan, View
 from xraybow.detection import SubwindowDetector
 from xraybow.evaluation import rank_detections
-from xraybow.screening.thresholds import fit_alarm
 from xraybow.search import Linked, Points, SizeLimits, average_nearby
 from xraybow.ssvm import NSlackSVM
 
@@ -68,14 +65,14 @@ def test_boxes_in_one_view_are_enough_for_both():
 
 
 def test_a_saved_model_and_other_worker_counts_give_the_same_detections(tmp_path):
-    model, test = detector(per_class=True, false_alarm_rate=0.3, n_jobs=1), scenes(6, 1)
+    model, test = detector(per_class=True, false_alarm_rate=0.35, n_jobs=1), scenes(6, 1)
     found = model.fit(scenes(30, 0)).predict(test)
     assert clone(model).set_params(n_jobs=3).fit(scenes(30, 0)).predict(test) == found
     xraybow.save_model(model, tmp_path / "m")
     loaded = xraybow.load_model(tmp_path / "m")
     assert loaded.predict(test) == found
     assert loaded.alarms_[0] == model.alarms_[0]
-    assert loaded.alarms_[0].clean_bags == 10
+    assert loaded.threshold_report_.false_alarm_rate == 0.35
 
 
 def test_an_interrupted_fit_resumes(tmp_path, monkeypatch):
@@ -96,15 +93,6 @@ def test_an_interrupted_fit_resumes(tmp_path, monkeypatch):
     assert len(calls) - stop_at[0] < total / 2
     assert resumed.C == whole.C
     assert resumed.primal_curve[-1] == pytest.approx(whole.primal_curve[-1], rel=0.03)
-
-
-def test_the_alarm_threshold_and_its_interval(rng):
-    scores = rng.normal(size=200)
-    alarm = fit_alarm(scores, 0.05)
-    assert (scores > alarm.threshold).sum() == 10
-    assert alarm.interval == pytest.approx(binomtest(10, 200).proportion_ci())
-    with pytest.raises(InputError, match="needs 300 training bags without 'disc', and there are 4"):
-        detector(false_alarm_rate=0.01).fit(scenes(12, 0))
 
 
 def test_averaging_equals_a_plain_weighted_mean(rng):

@@ -1,6 +1,5 @@
 """The paper's detector: linear weights on visual words, and the box that gathers the most."""
 
-import math
 from collections.abc import Sequence
 from functools import partial
 from os import PathLike
@@ -12,15 +11,13 @@ import numpy as np
 from xraybow._runtime.parallel import parallel_map
 from xraybow.core import boxes
 from xraybow.core.errors import InputError, require_known, require_positive
-from xraybow.core.scan import Detection, Scan, View, boxed_classes
+from xraybow.core.scan import Detection, Scan, View
 from xraybow.detection.base import Detector
 from xraybow.detection.ess.imputing import impute
 from xraybow.detection.ess.locating import SEARCHES, Locator
-from xraybow.detection.ess.training import ClassTrainer
+from xraybow.detection.ess.training import DEFAULT_C, ClassTrainer
 from xraybow.encoding import Words, fit_encoder
 from xraybow.features.drawing import splat
-from xraybow.screening.input_spec import InputSpec
-from xraybow.screening.thresholds import require_support
 
 
 class SubwindowDetector(Detector):
@@ -28,21 +25,45 @@ class SubwindowDetector(Detector):
 
     Parameters
     ----------
-    feature, n_words, spacing, cache : see `BagOfWords`.
-    per_class : one dictionary for each class, as in the paper, instead of one for all.
-    C : the cost of each example's slack. By default it is chosen on held-out scans.
-    search : how several views are searched: `exact`, the paper's `approximate`, or each as a
-        `single` view.
-    step_mm : the resolution of the search across the tunnel, where the geometry is known.
-    max_detections : for each class, in each scan or single view. By default, two more than
-        any training view holds.
-    false_alarm_rate : each class's alarm threshold flags this share of the held-out bags
-        without it. By default 1%, or none of them if they are too few to tell.
-    classes : by default, all that are annotated.
+    feature : str
+        The points and descriptors, as for `BagOfWords`.
+    n_words : int
+        The size of each vocabulary.
+    per_class : bool
+        One dictionary for each class, as in the paper, instead of one for all.
+    C : float, optional
+        The cost of each example's slack. By default it is chosen on held-out scans.
+    search : {"exact", "approximate", "single"}
+        How several views are searched: exactly, by the paper's approximation, or each singly.
+    step_mm : float
+        The resolution of the search across the tunnel, where the geometry is known.
+    max_detections : int, optional
+        For each class, in each scan or single view. By default, two more than any training
+        view holds.
+    false_alarm_rate : float, optional
+        The share of clean bags that may be stopped for any reason. By default 0.05.
+    classes : sequence of str, optional
+        By default, all that have boxes.
+    spacing : int, optional
+        The pixels between dense points. By default it follows from the training data.
+    n_jobs : int
+        Threads; -1 is one per core.
+    random_state : int or None
+        Seeds the training.
+    cache : str or path-like, optional
+        A folder in which vocabularies and words are kept for later runs.
 
     Attributes
     ----------
-    models_ : a `ClassModel` for each of `classes_`.
+    models_ : list of ClassModel
+        One for each of `classes_`.
+
+    References
+    ----------
+    .. [1] M. Baştan, W. Byeon and T. Breuel, "Object recognition in multi-view dual energy
+       X-ray images", 2013.
+    .. [2] M. Blaschko and C. Lampert, "Learning to localize objects with structured output
+       regression", ECCV 2008.
     """
 
     def __init__(
@@ -75,22 +96,21 @@ class SubwindowDetector(Detector):
         self.random_state = random_state
         self.cache = cache
 
-    def fit(
-        self, scans: Sequence[Scan], y: object = None, checkpoints: str | PathLike | None = None
-    ) -> Self:
+    def _check_settings(self) -> None:
+        super()._check_settings()
         require_known("search", self.search, SEARCHES)
-        require_positive("C", self.C)
-        self.classes_ = boxed_classes(scans, self.classes)
+        for name in ("n_words", "C", "step_mm", "max_detections", "spacing"):
+            require_positive(name, getattr(self, name))
+
+    def _learn(self, scans: Sequence[Scan], seed: int, folder: Path | None) -> None:
         unplaced = any(len(scan.views) > 1 and not scan.geometry.views for scan in scans)
         if self.search == "approximate" and unplaced:
             raise InputError("the approximate search needs a geometry with every view's projection")
-        if self.false_alarm_rate is not None:
-            for label in self.classes_:
-                clean = sum(scan.holds(label) is False for scan in scans)
-                require_support(self.false_alarm_rate, clean, label)
         self.encoder_ = fit_encoder(self, scans)
-        self.input_spec_ = InputSpec.of(scans, self.n_jobs)
-        return self.fit_words(scans, self.encode(scans), checkpoints)
+        self.fit_words(scans, self.encode(scans), folder)
+
+    def _learn_roughly(self, scans: Sequence[Scan], seed: int, folder: Path | None) -> None:
+        self.set_params(C=self.C or DEFAULT_C)._learn(scans, seed, folder)
 
     def encode(self, scans: Sequence[Scan]) -> list[list[Words]]:
         """The words of every view, which serve any search and any C."""
@@ -107,7 +127,7 @@ class SubwindowDetector(Detector):
         views = [view for scan in scans for view in scan.views]
         most = max(len(view.boxes(label)) for view in views for label in self.classes_)
         self.max_detections_ = self.max_detections or most + 2
-        self.models_, self.alarms_ = [], []
+        self.models_ = []
         for number, label in enumerate(self.classes_):
             boxed = scans
             if any(scan.partly_annotated for scan in scans):
@@ -115,12 +135,10 @@ class SubwindowDetector(Detector):
                 boxed = [impute(scan, each, first) for scan, each in zip(scans, words)]
             path = Path(checkpoints, f"{number}.zip") if checkpoints else None
             trainer = ClassTrainer(label, boxed, words, self.encoder_, path)
-            model, alarm = trainer.train(self.C, self.false_alarm_rate, best_only)
-            self.models_.append(model)
-            self.alarms_.append(alarm)
+            self.models_.append(trainer.train(self.C, best_only))
         return self
 
-    def evidence(self, scan: Scan, detection: Detection) -> dict[int, np.ndarray]:
+    def _evidence(self, scan: Scan, detection: Detection) -> dict[int, np.ndarray]:
         maps = {}
         for v, box in detection.boxes.items():
             xy, weights, shape = self.locator(detection.label).points(
@@ -134,18 +152,12 @@ class SubwindowDetector(Detector):
         words = sum(each.axes_.size + each.scorer_.size for each in vocabularies)
         return words + sum(model.weights.size for model in self.models_), None
 
-    def _detect(
-        self, scan: Scan, searches: Sequence[str], min_score: float
-    ) -> list[list[Detection]]:
+    def _detect(self, scan: Scan, searches: Sequence[str]) -> list[list[Detection]]:
         words = self._encode(scan)
-        return [self.locate(scan, words, search, min_score) for search in searches]
+        return [self.locate(scan, words, search) for search in searches]
 
     def locate(
-        self,
-        scan: Scan,
-        words: Sequence[Words],
-        search: str | None = None,
-        min_score: float = -math.inf,
+        self, scan: Scan, words: Sequence[Words], search: str | None = None
     ) -> list[Detection]:
         """The detections in one encoded scan, by this search or else the detector's own."""
         search = search or self.search
@@ -154,7 +166,7 @@ class SubwindowDetector(Detector):
             detection
             for label in self.classes_
             for detection in self.locator(label).locate(
-                scan, words, search, self.max_detections_, self.step_mm, min_score
+                scan, words, search, self.max_detections_, self.step_mm
             )
         ]
 

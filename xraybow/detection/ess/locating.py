@@ -1,6 +1,5 @@
 """From one class's word weights to its detections in a scan."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -45,7 +44,6 @@ class Locator:
         search: str,
         count: int,
         step_mm: float,
-        min_score: float = -math.inf,
     ) -> list[Detection]:
         """Up to `count` objects. One seen in several views scores the mean of its boxes."""
         if len(words) > len(self.limits):
@@ -59,15 +57,13 @@ class Locator:
         for group in groups:
             geometry = Geometry() if singly else scan.geometry
             points, limits = [views[v] for v in group], [self.limits[v] for v in group]
-            # Averaging only lowers a score, so the search may prune at `min_score`.
-            floor = max(min_score - self.bias, 0) * len(group)
             method = best_linked_boxes if singly or search == "exact" else approximate_linked_boxes
             for found in method(
                 points,
                 geometry,
                 count,
                 limits=limits,
-                threshold=floor,
+                threshold=0,
                 cell=self.cell,
                 step_mm=step_mm,
             ):
@@ -75,7 +71,6 @@ class Locator:
                 for view, box in zip(points, found.boxes):  # evidence counts for one object only
                     view.weights[boxes.inside(view.xy, box) & (view.weights > 0)] = 0
                 score = mean.score / len(group) + self.bias
-                if score > min_score:
-                    linked = dict(zip(group, mean.boxes))
-                    detections.append(Detection(scan.name, self.label, score, linked, mean.box_3d))
+                linked = dict(zip(group, mean.boxes))
+                detections.append(Detection(scan.name, self.label, score, linked, mean.box_3d))
         return detections

@@ -1,4 +1,4 @@
-"""Training one class: its examples, its C, its alarm threshold, and checkpoints on the way."""
+"""Training one class: its examples, its C, and checkpoints on the way."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,8 +14,7 @@ from xraybow.detection.ess.problem import Example, Localisation
 from xraybow.detection.ess.size_limits import learn_limits
 from xraybow.encoding import BagOfWords, Words
 from xraybow.evaluation import rank_detections
-from xraybow.evaluation.folds import assign_folds
-from xraybow.screening.thresholds import Alarm, fit_alarms
+from xraybow.evaluation.folds import assign_folds, group_numbers
 from xraybow.search import SizeLimits
 from xraybow.ssvm import NSlackSVM
 
@@ -23,6 +22,7 @@ C_STEPS = (0.3, 1.0, 3.0, 10.0)
 DEFAULT_C = 1.0
 """Where there are too few scans to hold some out."""
 _FOLDS = 4
+_TOLERANCE = 0.02
 _ROUGH_TOLERANCE = 0.1  # enough to compare values of C
 
 Locate = Callable[[Locator, Scan, Sequence[Words]], list[Detection]]
@@ -64,24 +64,18 @@ class ClassTrainer:
         self._problem = Localisation(examples, self._cell, encoder.n_bins_)
         self._learner = NSlackSVM(self._problem, self._n_jobs)
         holds = np.array([bool(scan.holds(label)) for scan in scans])
-        self._folds = assign_folds(holds, _FOLDS, encoder.random_state)
+        self._folds = assign_folds(holds, _FOLDS, encoder.random_state, group_numbers(scans))
         self._held_out_ap: dict[str, float] = {}
         if checkpoint is not None:
             self._fingerprint = f"{self._problem.fingerprint()} {encoder.random_state}"
             self._resume(checkpoint)
 
-    def train(
-        self,
-        C: float | None,
-        false_alarm_rate: float | None,
-        locate: Locate,
-    ) -> tuple[ClassModel, Alarm | None]:
-        """`locate` is the search that C and the alarm threshold must suit."""
+    def train(self, C: float | None, locate: Locate) -> ClassModel:
+        """Learn the weights. Without a `C`, choose one that suits the search `locate`."""
         C = C or self._choose_c(locate)
-        alarm = self._fit_alarm(C, false_alarm_rate, locate)
-        final = self._fit(C, np.ones(len(self._scans), bool), 0.02)
+        final = self._fit(C, np.ones(len(self._scans), bool), _TOLERANCE)
         curves = self._learner.primal_curve, self._learner.dual_curve
-        return ClassModel(final.weights, final.bias, self._limits, C, *curves), alarm
+        return ClassModel(final.weights, final.bias, self._limits, C, *curves)
 
     def rough_locator(self) -> Locator:
         """A quick model from all the scans."""
@@ -124,25 +118,12 @@ class ClassTrainer:
             best, best_ap = C, self._held_out_ap[str(C)]
         return best
 
-    def _fit_alarm(self, C: float, rate: float | None, locate: Locate) -> Alarm | None:
-        """From every fold's scores for a rate that was asked for, and otherwise from one's."""
-        if rate is None and self._folds is None:
-            return None
-        folds = np.arange(len(self._scans)) % _FOLDS if self._folds is None else self._folds
-        clean = np.array([scan.holds(self._label) is False for scan in self._scans])
-        scans, found = [], []
-        for fold in range(_FOLDS if rate else 1):
-            locator = self._fit(C, folds != fold, _ROUGH_TOLERANCE / (2 if rate else 1))
-            members = np.flatnonzero(clean & (folds == fold)).tolist()
-            scans += [self._scans[i] for i in members]
-            found += self._search(members, locator, locate)
-        return fit_alarms(scans, found, [self._label], rate)[0]
-
-    def _search(self, members: list[int], locator: Locator, locate: Locate) -> list[Detection]:
-        found = parallel_map(
+    def _search(
+        self, members: list[int], locator: Locator, locate: Locate
+    ) -> list[list[Detection]]:
+        return parallel_map(
             lambda i: locate(locator, self._scans[i], self._words[i]), members, self._n_jobs
         )
-        return [detection for each in found for detection in each]
 
     def _save(self) -> None:
         if self._checkpoint is not None:

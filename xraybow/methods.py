@@ -10,7 +10,21 @@ NETWORKS = ("ssd", "yolov3", "fcos", "fcos-light")
 
 
 def make_detector(method: str, **settings: Any) -> Detector:
-    """An unfitted detector. A network's name may end in a module's, as in `fcos+doam`."""
+    """Make an unfitted detector.
+
+    Parameters
+    ----------
+    method : str
+        `cascade`, `cascade-fast`, `ess`, `hog`, or a network: `ssd`, `yolov3`, `fcos` or
+        `fcos-light`. A network's name may end in a module's, as in `fcos+doam`.
+    **settings : dict
+        Arguments of that detector's constructor.
+
+    Returns
+    -------
+    Detector
+        With `fit`, `screen`, `predict` and `score`.
+    """
     name, _, module = method.lower().partition("+")
     detector: Detector
     if name in NETWORKS:
@@ -35,6 +49,4 @@ def make_detector(method: str, **settings: Any) -> Detector:
         from xraybow.detection import CascadeDetector
 
         detector = CascadeDetector("fast" if name == "cascade-fast" else "default")
-    for setting in settings.keys() - detector.get_params().keys():
-        raise InputError(f"the method {name} has no setting {setting!r}")
     return detector.set_params(**settings)

@@ -1,0 +1,129 @@
+"""Setting a model's thresholds on bags that it never trained on."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from xraybow._runtime.parallel import parallel_stream
+from xraybow.core.errors import InputError
+from xraybow.core.scan import Scan
+from xraybow.screening import thresholds
+from xraybow.screening.opaque import LEAST_OPACITY, OpaqueAlarm
+from xraybow.screening.thresholds import NO_SCORE, Alarm, ThresholdReport
+from xraybow.screening.verdict import examine
+
+if TYPE_CHECKING:
+    from xraybow.screening.model import ScanModel
+
+_SUSPECTS = 10
+
+
+class ScoredBags(NamedTuple):
+    """The scans that a model screened, their scores and opacities, and why it refused others."""
+
+    scans: list[Scan]
+    scores: np.ndarray
+    opacities: np.ndarray
+    refusals: list[str]
+
+    @classmethod
+    def of(
+        cls, model: "ScanModel", scans: Sequence[Scan], opaque_size: float | None = None
+    ) -> "ScoredBags":
+        """Screen the scans as `screen` does, in constant memory for each."""
+
+        def measure(scan: Scan) -> list[float] | str:
+            try:
+                scores, _, densest = examine(model, scan, opaque_size)
+            except InputError as error:
+                return str(error)
+            return [*scores.tolist(), densest.score if densest else 0.0]
+
+        results = list(parallel_stream(measure, scans, model.n_jobs, "thresholds", remote=True))
+        refusals = [each for each in results if isinstance(each, str)]
+        screened = [scan for scan, each in zip(scans, results) if not isinstance(each, str)]
+        rows = np.array([each for each in results if not isinstance(each, str)], float)
+        rows = rows.reshape(-1, len(model.classes_) + 1)
+        return cls(screened, rows[:, :-1], rows[:, -1], refusals)
+
+    def by_class(self, classes: Sequence[str]) -> list[np.ndarray]:
+        """For each class, its scores in the bags that hold it."""
+        holds = [[bool(scan.holds(label)) for scan in self.scans] for label in classes]
+        return [self.scores[np.array(rows, bool), column] for column, rows in enumerate(holds)]
+
+
+class Tuning(NamedTuple):
+    """A model's `alarms_`, `opaque_alarm_` and `threshold_report_`."""
+
+    alarms: list[Alarm | None]
+    opaque_alarm: OpaqueAlarm | None
+    report: ThresholdReport
+
+
+def fit_opaque_alarm(
+    clean: ScoredBags, threats: ScoredBags, rate: float, size: float
+) -> OpaqueAlarm:
+    """An alarm for regions denser than those of nearly all these bags, which set nothing else."""
+    opacities = clean.opacities
+    if len(opacities) * rate < 1:
+        opacities = np.r_[opacities, threats.opacities]
+    usual = np.quantile(opacities, 1 - thresholds.OPAQUE_SHARE * rate) if len(opacities) else 0
+    return OpaqueAlarm(max(float(usual), LEAST_OPACITY), size)
+
+
+def fit_thresholds(
+    model: "ScanModel",
+    rate: float,
+    clean: ScoredBags,
+    threats: ScoredBags,
+    other_threat_scores: Sequence[np.ndarray],
+    opaque_alarm: OpaqueAlarm | None,
+    other_clean: Sequence[ScoredBags] = (),
+) -> Tuning:
+    """Keep the rate on the `clean` bags, or if they are too few, catch 95% of the `threats`.
+
+    `other_threat_scores` help to share the rate among the classes, and `other_clean` bags are
+    only searched for suspects.
+    """
+    real = threats.by_class(model.classes_)
+    threat_scores = [np.sort(np.r_[a, b]) for a, b in zip(real, other_threat_scores)]
+    bags = len(clean.scans) + len(clean.refusals)
+    cuts = thresholds.allowed_cuts(bags, rate) - len(clean.refusals)
+    least_opacity = opaque_alarm.threshold if opaque_alarm else np.inf
+    kept = thresholds.keep_rate(clean.scores, clean.opacities, cuts, threat_scores, least_opacity)
+    limits: np.ndarray | None
+    if kept is None:
+        limits = thresholds.catch_threats(real, model.decision_boundary)
+    else:
+        limits = kept[0]
+        opaque_alarm = opaque_alarm._replace(threshold=kept[1]) if opaque_alarm else None
+    alarms: list[Alarm | None] = [None] * len(model.classes_)
+    if limits is not None:
+        alarms = [Alarm(limit) for limit in limits.clip(model.score_range[0]).tolist()]
+    report = ThresholdReport(
+        false_alarm_rate=None if kept is None else rate,
+        clean_bags=bags,
+        threat_bags=len(threats.scans),
+        not_screened=len(clean.refusals),
+        suspects=_suspects([clean, *other_clean], model.classes_, limits),
+        threat_scores=threat_scores,
+    )
+    return Tuning(alarms, opaque_alarm, report)
+
+
+def _suspects(
+    clean: Sequence[ScoredBags], classes: Sequence[str], limits: np.ndarray | None
+) -> list[tuple[str, str, float]]:
+    """The highest-scoring of the clean bags that would be flagged."""
+    if limits is None:
+        return []
+    scans = [scan for bags in clean for scan in bags.scans]
+    scores = np.vstack([bags.scores for bags in clean])
+    scores = np.where(scores > limits, scores, NO_SCORE)
+    best = scores.max(axis=1)
+    return [
+        (scans[bag].name, classes[scores[bag].argmax()], float(best[bag]))
+        for bag in np.argsort(-best, kind="stable")[:_SUSPECTS]
+        if best[bag] > NO_SCORE
+    ]
