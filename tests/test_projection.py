@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 
@@ -12,5 +13,16 @@ def test_attenuations_add_and_the_old_surroundings_stay_behind(rng):
     image = np.rint(16000 * np.exp(-bag)).astype(np.uint16)
     shown, box = project_threat(image, cut_threat(source, (0, 0, 40, 20)), (30, 25), np.pi / 2)
     bag[5:45, 20:40] += knife.T
-    assert box == pytest.approx((20, 5, 40, 45))
+    assert box == pytest.approx((28, 10, 32, 40))
     assert -np.log(shown / 16000) == pytest.approx(bag, abs=0.01)
+
+
+def test_clutter_in_a_corner_of_the_box_stays_behind_and_the_turned_box_is_tight():
+    source = np.full((80, 80), 240, np.uint8)
+    cv2.line(source, (4, 4), (75, 75), 60, 5)
+    cv2.circle(source, (65, 14), 8, 30, -1)
+    threat = cut_threat(source, (0, 0, 80, 80))
+    assert threat[14, 65] == 1
+    assert threat[40, 40] == pytest.approx(0.25, abs=0.01)
+    _, box = project_threat(np.full((200, 200), 240, np.uint8), threat, (100, 100), -np.pi / 4)
+    assert box == pytest.approx((47, 97, 153, 103), abs=2)
