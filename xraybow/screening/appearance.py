@@ -27,7 +27,7 @@ _HUE_CHANGES = np.array(
     + [np.roll(np.arange(_HUES)[::-1], turn) for turn in range(_HUES)]
 )
 _TAIL = 0.005  # the share of training scans that may lie beyond a limit, before its margin
-_DIM, _SMALL, _LARGE = 0.75, 0.95, 1.5  # margins, as factors
+_DIM, _SMALL, _SMALL_BAG, _LARGE = 0.75, 0.85, 0.95, 1.5  # margins, as factors
 _SMALL_OF_MEDIAN, _LARGE_OF_MEDIAN = 0.55, 2.5  # for a scanner whose images have one size
 _BLACK_LINES_MARGIN = 0.05
 
@@ -60,7 +60,8 @@ class ImageStatistics(NamedTuple):
     air : the red, green and blue of empty belt, out of 255.
     tones : the histogram of luma, between the image's own darkest and brightest.
     colours : the histogram of value, saturation and hue, or `None` with too little colour.
-    size, bag_size : the square roots of the image's and the bag's area, in pixels.
+    shape : the image's (height, width).
+    bag_size : the square root of the bag's area, in pixels.
     black_lines : the share of rows, or of columns, that are black from end to end.
     attenuation : how dark each sample is, from 0 for air to 255.
     """
@@ -124,7 +125,7 @@ class Appearance(NamedTuple):
             min_size=min(_SMALL * _lowest(sizes), _SMALL_OF_MEDIAN * median),
             max_size=max(_LARGE * _highest(sizes), _LARGE_OF_MEDIAN * median),
             small_size=_SMALL_OF_MEDIAN * median,
-            min_bag_size=_SMALL * _lowest([image.bag_size for image in images]),
+            min_bag_size=_SMALL_BAG * _lowest([image.bag_size for image in images]),
             max_black_lines=float(black_lines) + _BLACK_LINES_MARGIN,
         )
 

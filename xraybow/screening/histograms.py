@@ -15,7 +15,7 @@ _NEIGHBOUR_WEIGHT = 0.1
 _QUANTILE = 0.995
 # In nats per pixel: the lowest limit, and the margin beyond the training images.
 _LEAST_SURPRISE, _SURPRISE_MARGIN = 0.8, 1.0
-_LEAST_GAIN, _GAIN_MARGIN = 0.8, 0.2
+_LEAST_GAIN, _GAIN_MARGIN = 1.0, 0.3
 _FEW_IMAGES_MARGIN = 6.0  # divided by their number
 
 
@@ -37,7 +37,7 @@ class HistogramTest(NamedTuple):
         return cls(
             log_density,
             max(surprise + _SURPRISE_MARGIN, _LEAST_SURPRISE) + slack,
-            max(gain + _GAIN_MARGIN, _LEAST_GAIN) + min(slack, 0.5),
+            max(gain + _GAIN_MARGIN, _LEAST_GAIN) + min(slack, 0.3),
         )
 
     def exceeded(self, histogram: np.ndarray, distortions: np.ndarray) -> tuple[bool, bool]:

@@ -23,7 +23,7 @@ from xraybow.screening.energies import EnergyLevels
 
 _SAMPLED_VIEWS = 384
 _LEAST_CHROMA, _EMPTY_BELT = 5, 230  # of 255
-_STUCK_SHARE, _OVERSHOOT = 0.01, 1.05
+_OVERSHOOT = 1.05
 _STATED_SCALE_MARGIN = 2.0  # a stated resolution is believed, unless it is far off
 _UNKNOWN_SIZES_MARGIN = 3.0
 
@@ -188,7 +188,7 @@ def _measure(name: str, images: Mapping[str, np.ndarray]) -> _Measured:
     with reading(name):
         image = _as_image(images["colour"])
         energies = _energy_levels(images)
-    white = _full_scale(image)
+    white = full_scale_of(image)
     if image.dtype != np.uint8 and image.max() > _OVERSHOOT * white:
         image = np.minimum(image, image.dtype.type(white))
     grid = sample(image, white)
@@ -231,15 +231,6 @@ def _as_image(array: np.ndarray) -> np.ndarray:
     if image.dtype.kind in "iu" and image.itemsize == 2 and image.dtype != np.uint16:
         image = np.maximum(image, 0).astype(np.uint16)
     return np.ascontiguousarray(image, None if image.dtype in (np.uint8, np.uint16) else np.float32)
-
-
-def _full_scale(image: np.ndarray) -> float:
-    """`full_scale_of` the image without its stuck pixels."""
-    if image.dtype == np.uint8:
-        return 255
-    step = max(min(image.shape[:2]) // 64, 1)
-    bright = np.quantile(image[::step, ::step], 1 - _STUCK_SHARE, method="lower")
-    return full_scale_of(np.full((1, 1), bright, image.dtype))
 
 
 def _kind(grid: np.ndarray, white: float) -> str | None:

@@ -19,7 +19,8 @@ from xraybow.features.picture import full_scale_of
 LEAST_OPACITY = 0.8
 """Things can be seen through a region below this, however light the other bags are."""
 _CELLS = 6  # samples along the side of a square window
-_WINDOWS = [np.ones(shape, np.uint8) for shape in ((6, 6), (4, 9), (9, 4))]  # of one area
+_WINDOW_SHAPES = ((6, 6), (4, 9), (9, 4), (3, 12), (12, 3))  # all of one area
+_WINDOWS = [np.ones(shape, np.uint8) for shape in _WINDOW_SHAPES]
 _SMALLEST_SIZE, _USUAL_SIZE = 24.0, 40.0
 _SMALL_PERCENTILE = 5
 _REGION_TOLERANCE = 8  # of 255
