@@ -129,3 +129,12 @@ def test_evaluate_scores_at_the_given_overlap(small_set, tmp_path, iou, expected
     metrics = json.loads((tmp_path / "metrics.json").read_text())
     assert (metrics["map"], metrics["iou"]) == (expected, float(iou))
     assert metrics["map_50_95"] == pytest.approx(0.3)
+
+
+def test_further_clean_bags_count_for_whole_bags_but_not_for_ap(tmp_path):
+    data, clean = Dataset("bags", CLASSES, (), SCANS[:2]), (SCANS[2:] * 5, FOUND[2:] * 5)
+    reporting.report_detections(tmp_path, OPTIONS, data, CLASSES, {"ours": FOUND[:2]}, clean=clean)
+    metrics = json.loads((tmp_path / "metrics.json").read_text())
+    assert metrics["ap"][GUN] == pytest.approx(2 / 3)
+    assert metrics["bags"][GUN]["detection_rate_at_false_alarm_rate"] == {"0.1": 0.5, "0.2": 0.5}
+    assert "scores 0.60 in a clean bag" in (tmp_path / "report.html").read_text()

@@ -26,7 +26,7 @@ from xraybow.evaluation import (
 )
 from xraybow.evaluation.box_sets import Detections
 from xraybow.evaluation.matching import CRITERIA, match
-from xraybow.evaluation.operating_point import is_clean, measure
+from xraybow.evaluation.operating_point import measure
 from xraybow.features.drawing import as_rgb
 from xraybow.report import accuracy, class_labels, mistakes, overlays, page, plots, table
 from xraybow.report.mistakes import Explain, Mistake
@@ -56,10 +56,12 @@ def report_detections(
     operating_point: Mapping[str, Any] | None = None,
     thresholds: Thresholds | None = None,
     notes: Sequence[str] = (),
+    clean: tuple[Sequence[Scan], Detections] = ((), ()),
 ) -> None:
     """Score each method's detections on the same true boxes. The last method is the run's own.
 
-    `extra` goes into the metrics. `notes` say how the thresholds were set.
+    `extra` goes into the metrics. `notes` say how the thresholds were set. `clean` are further clean
+    bags and the last method's detections in them, which count for whole bags but not for AP.
     """
     scans, iou = data.test, getattr(options, "iou", CRITERIA["area"].threshold)
     by_scan = {method: box_sets.by_scan(scans, each) for method, each in found.items()}
@@ -68,12 +70,19 @@ def report_detections(
         for method, each in by_scan.items()
     }
     rankings = {method: each.rankings() for method, each in matches.items()}
+    *_, own_method = found
+    own, own_matches = by_scan[own_method], matches[own_method]
+
+    clean_bags, clean_found = clean[0], box_sets.by_scan(*clean)
+    bags = [*scans, *clean_bags]
+    in_bags = {own_method: [*own, *clean_found]} if clean_bags else by_scan
     by_bag = {
-        method: {c: rank_bags(scans, bag_scores(scans, each, c), c) for c in classes}
-        for method, each in by_scan.items()
+        method: {c: rank_bags(bags, bag_scores(bags, each, c), c) for c in classes}
+        for method, each in in_bags.items()
     }
-    run = _Run(folder, options, data, rankings, by_bag, operating_point, thresholds or {}, notes)
-    own, own_matches = by_scan[run.method], matches[run.method]
+    run = _Run(
+        folder, options, data, rankings, bags, by_bag, operating_point, thresholds or {}, notes
+    )
 
     criteria = {"distance": match(own_matches.box_set, "distance").rankings()}
     if any(detection.box_3d for each in own for detection in each):
@@ -88,16 +97,17 @@ def report_detections(
         **extra or {},
     )
     plots.confusion_matrix(matrix, classes).write(folder, "confusion-matrix")
-    arguments = scans, own_matches, shown_above, options.overlays
+
+    count = options.overlays
+    misses = mistakes.missed_objects(scans, own_matches, shown_above, count)
+    # Those in clean bags, which are what stops a belt, take up to half of the places.
+    clean_matches = match(box_sets.in_views(clean_bags, clean_found, classes))
+    false = mistakes.false_detections(clean_bags, clean_matches, shown_above, (count + 1) // 2)
+    false += mistakes.false_detections(scans, own_matches, shown_above, count - len(false))
     run.write_page(
         metrics,
-        [accuracy.coco_section(metrics), accuracy.confusion_section(metrics)],
-        [
-            *run.mistakes(
-                mistakes.missed_objects(*arguments), mistakes.false_detections(*arguments), explain
-            ),
-            run.examples(own, shown_above),
-        ],
+        tables=[accuracy.coco_section(metrics), accuracy.confusion_section(metrics)],
+        pictures=[*run.mistakes(misses, false, explain), run.examples(own, shown_above)],
     )
 
 
@@ -113,7 +123,17 @@ def report(
     notes: Sequence[str] = (),
 ) -> None:
     """The same for rankings of whole bags."""
-    run = _Run(folder, options, data, rankings, rankings, operating_point, thresholds or {}, notes)
+    run = _Run(
+        folder,
+        options,
+        data,
+        rankings,
+        data.test,
+        rankings,
+        operating_point,
+        thresholds or {},
+        notes,
+    )
     metrics = run.write_metrics(**extra or {})
     misses, false_alarms = (
         mistakes.misjudged_bags(data.test, rankings[run.method], holding, options.overlays)
@@ -130,6 +150,7 @@ class _Run:
     options: Namespace
     data: Dataset
     rankings: plots.Rankings
+    bags: Sequence[Scan]
     by_bag: plots.Rankings
     point: Mapping[str, Any] | None
     thresholds: Thresholds
@@ -141,11 +162,11 @@ class _Run:
         self.classes = list(self.rankings[self.method])
         self.summaries = {name: summarise(scans, each) for name, each in self.rankings.items()}
         self.settings = {name: str(v) for name, v in runs.given(**vars(self.options)).items()}
-        self.has_clean_bags = any(map(is_clean, scans))
+        self.has_clean_bags = any(bag.is_clean for bag in self.bags)
         self.negatives = "clean bags" if self.has_clean_bags else "other threat bags"
         if self.has_clean_bags:
             self.by_bag = {
-                name: bag_curves.against_clean_bags(scans, each)
+                name: bag_curves.against_clean_bags(self.bags, each)
                 for name, each in self.by_bag.items()
             }
 

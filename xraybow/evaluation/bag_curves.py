@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from xraybow.core.scan import Scan
-from xraybow.evaluation.operating_point import is_clean
 from xraybow.evaluation.ranking import Ranking
 
 
@@ -13,7 +12,7 @@ def against_clean_bags(
     scans: Sequence[Scan], rankings: Mapping[str, Ranking]
 ) -> dict[str, Ranking]:
     """Each class's bags against the clean ones only: a bag with another threat is not clean."""
-    clean = np.array([is_clean(scan) for scan in scans], bool)
+    clean = np.array([scan.is_clean for scan in scans], bool)
     return {label: each.among(clean | (each.positives > 0)) for label, each in rankings.items()}
 
 

@@ -52,7 +52,7 @@ def measure(
         its bags that raise its own alarm. `projected` is None, or all this for those bags.
     """
     judged = list(zip(scans, verdicts, strict=True))
-    clean = [verdict for scan, verdict in judged if is_clean(scan)]
+    clean = [verdict for scan, verdict in judged if scan.is_clean]
     threats = [verdict for scan, verdict in judged if any(map(scan.holds, classes))]
     point = _rates(
         detection_rate=[verdict.status == "flagged" for verdict in threats],
@@ -72,12 +72,6 @@ def measure(
         )
     point["projected"] = measure(*projected, classes) if projected and projected[0] else None
     return point
-
-
-def is_clean(scan: Scan) -> bool:
-    """Whether the bag is annotated, and holds no object of any class."""
-    annotated = [view.objects for view in scan.views if view.objects is not None]
-    return bool(annotated) and not any(annotated)
 
 
 def _rates(**outcomes: Sequence[bool]) -> dict[str, Any]:

@@ -11,7 +11,6 @@ from xraybow.core.scan import Detection, Scan
 from xraybow.evaluation import Ranking
 from xraybow.evaluation.confusion import confident
 from xraybow.evaluation.matching import Matches, match
-from xraybow.evaluation.operating_point import is_clean
 from xraybow.features.drawing import as_rgb
 from xraybow.report import drawing, overlays
 from xraybow.report.drawing import Mark
@@ -117,7 +116,7 @@ def false_detections(
             where = f"on a true {other}" if other != name else "as a poor or second box"
             where += f" (IoU {overlaps.max():.2f})"
         else:
-            where = "in a clean bag" if is_clean(scan) else "where nothing is labelled"
+            where = "in a clean bag" if scan.is_clean else "where nothing is labelled"
         marks = [_found_mark(matches, index), *overlays.marks(scan, view, [], classes)]
         subject = Detection(scan.name, name, predictions.scores[index], {view: box})
         return Mistake(scan, f"{name} scores {subject.score:.2f} {where}", {view: marks}, subject)
@@ -154,7 +153,7 @@ def _in_turns(queues: Sequence[Iterable[T]], scan_of: Callable[[T], int], count:
     """The first of each queue, then the second of each, and so on, with no scan twice."""
     chosen: dict[int, T] = {}
     for item in (item for turn in zip_longest(*queues) for item in turn if item is not None):
-        if len(chosen) == count:
+        if len(chosen) >= count:
             break
         chosen.setdefault(scan_of(item), item)
     return list(chosen.values())
