@@ -1,6 +1,7 @@
 """`xraybow inspect`."""
 
 import json
+import sys
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Sequence
@@ -20,11 +21,13 @@ _SHEET = "contact-sheet.jpg"
 
 
 def run(options: Namespace) -> int:
-    data, layout, problems = inspect_dataset(options.data, options.seed, n_jobs=options.jobs)
+    data, layout, problems = inspect_dataset(
+        options.data, options.seed, n_jobs=options.jobs, unlabelled_clean=options.unlabelled_clean
+    )
     splits = {"train": _counts(data.train, data), "test": _counts(data.test, data)}
     sizes = _sizes(data)
     if options.json:
-        listed = [problem._asdict() for problem in problems]
+        listed = [{"message": problem.message, "fatal": problem.fatal} for problem in problems]
         content = {"layout": layout, "splits": splits, "box_sizes": sizes, "problems": listed}
         print(json.dumps(content, indent=1, ensure_ascii=False))
     else:
@@ -35,12 +38,15 @@ def run(options: Namespace) -> int:
         print(f"Errors, which stop training: {errors:,}. Notes: {len(problems) - errors:,}.")
     annotated = any(view.objects for scan in data for view in scan.views)
     if annotated and (options.out or not options.json):
+        from xraybow.report.class_labels import legend
         from xraybow.report.sheet import contact_sheet
 
         folder = folders.output_folder(options, [_SHEET])
         storage.write_bytes(folder / _SHEET, encode_image(contact_sheet(data), ".jpg"))
         if not options.json:
             print(f"Examples of each class are in {folder / _SHEET}")
+        if explanation := legend(data.classes):
+            print(explanation, file=sys.stderr if options.json else sys.stdout)
     return int(any(problem.fatal for problem in problems))
 
 

@@ -63,7 +63,7 @@ def survey(scans: Sequence[Scan], n_jobs: int = -1) -> Survey:
             faults[int(owner)] = result
         else:
             thumbnails[len(readable)] = result
-            readable.append(owner)
+            readable.append(int(owner))
     alike = np.array(readable, np.intp)[_alike(thumbnails[: len(readable)])]
     return Survey(_components(np.vstack([alike, _named_alike(scans)]), len(scans)), faults)
 

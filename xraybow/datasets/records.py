@@ -1,144 +1,131 @@
-"""What every reader of annotations shares: lines, numbers, boxes, and the listing it fills."""
+"""The listing that every layout's reader fills: scans, and the records that could not be read."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
-from xraybow._runtime import storage
-from xraybow.core.boxes import Box
-from xraybow.core.errors import InputError, reading
+from xraybow.core.coco_ids import CocoIds
+from xraybow.core.errors import InputError
 from xraybow.core.geometry import Geometry
-from xraybow.core.scan import Annotation, Scan
+from xraybow.core.scan import ANYWHERE, Annotation, Scan
 from xraybow.datasets.images import file_view
 
-ANYWHERE = (0.0, 0.0, math.inf, math.inf)
-"""The region of an object that has no box."""
-_SPLITS = {
-    "train": "train", "training": "train", "trainval": "train",
-    "val": "val", "valid": "val", "validation": "val",
-    "test": "test", "testing": "test",
-}  # fmt: skip
+Size = tuple[float, float]
+"""Width and height."""
+Objects = Sequence[Annotation] | None
+"""Those of one view: `None` if it was not annotated."""
+
+UNREADABLE = Annotation("", ANYWHERE, boxed=False)
+"""Stands for a bad record until validation, so that its image is never taken for a clean one."""
+NORMALISED: Size = (1.0, 1.0)
+"""The stated size of an image whose coordinates are fractions of its sides."""
 
 
 class Problem(NamedTuple):
-    """A `fatal` problem would lose or corrupt a label. The message names the file."""
+    """Something that is wrong with a data set, or that was assumed in reading it.
+
+    Attributes
+    ----------
+    message : str
+        Names the file and the cause.
+    fatal : bool
+        Whether it stops training.
+    left_out : {"scan", "box"} or None
+        What was lost to it.
+    split : str or None
+        The split of a scan that was left out, if it is known.
+    """
 
     message: str
-    fatal: bool
+    fatal: bool = False
+    left_out: Literal["scan", "box"] | None = None
+    split: str | None = None
 
 
 class Entry(NamedTuple):
-    """`split` is `train`, `val`, `test` or unknown. Scans of one `group` are never parted."""
+    """A scan, its split if the data states one, and the image size that its boxes refer to."""
 
     scan: Scan
     split: str | None
-    group: str | None = None
+    stated_size: Size | None = None
 
 
 @dataclass
 class Listing:
-    """What a reader found under `root`. `classes` gives the order of those it names."""
+    """What a reader found under `root`.
+
+    `classes` gives the order of those that the data names. With `unlabelled_clean`, the user has
+    said that images without an annotation are clean.
+    """
 
     root: Path
+    unlabelled_clean: bool = False
     entries: list[Entry] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     classes: Sequence[str] = ()
     name: str | None = None
     simulated: bool = False
-    class_ids: dict[str, Any] = field(default_factory=dict)
-    image_ids: dict[Path, Any] = field(default_factory=dict)
-
-    @contextmanager
-    def record(self, source: object | None = None) -> Iterator[None]:
-        """Note a fault in the block as a fatal problem, and go on after it."""
-        try:
-            with reading(source):
-                yield
-        except InputError as error:
-            self.problems.append(Problem(str(error), True))
+    coco_ids: list[CocoIds] = field(default_factory=list)
 
     def note(self, message: str) -> None:
-        """A problem that does not stop training."""
-        self.problems.append(Problem(message, False))
+        """Tell the user what was assumed or mended."""
+        self.problems.append(Problem(message))
+
+    @contextmanager
+    def scan_record(self, source: object | None = None, split: str | None = None) -> Iterator[None]:
+        """If the block finds bad input, note that a scan is left out, and go on after it."""
+        try:
+            yield
+        except InputError as error:
+            self.problems.append(Problem(_message(source, error), False, "scan", split))
+
+    @contextmanager
+    def box_record(self, source: object | None, objects: list[Annotation]) -> Iterator[None]:
+        """If the block finds bad input, note that a box of `objects` is left out, and go on."""
+        try:
+            yield
+        except InputError as error:
+            self.problems.append(Problem(_message(source, error), False, "box"))
+            objects.append(UNREADABLE)
 
     def add(
         self,
-        views: Iterable[tuple[Path, Sequence[Annotation] | None]],
+        views: Iterable[tuple[Path, Objects]],
         split: str | None,
+        *,
+        stated_size: Size | None = None,
         subsets: Iterable[str] = (),
         belt_axis: str = "rows",
         name: str | None = None,
         group: str | None = None,
     ) -> None:
-        """A scan of these images and their objects, named after its first image by default."""
+        """Add a scan of these images and their objects, named after its first image by default."""
         made = tuple(
-            file_view(self._relative(path), {"colour": path}, None if o is None else tuple(o))
-            for path, o in views
+            file_view(
+                self.relative(path), {"colour": path}, None if objects is None else tuple(objects)
+            )
+            for path, objects in views
         )
-        made = tuple(replace(v, image_id=self.image_ids.get(v.files["colour"])) for v in made)
         name = name or made[0].file_name.rpartition(".")[0]
-        scan = Scan(name, made, Geometry(belt_axis), subsets=frozenset(subsets))
-        self.entries.append(Entry(scan, split, group))
+        scan = Scan(name, made, Geometry(belt_axis), subsets=frozenset(subsets), group=group)
+        self.entries.append(Entry(scan, split, stated_size))
 
-    def _relative(self, path: Path) -> str:
+    def relative(self, path: Path) -> str:
+        """A path from the root, as text."""
         return path.as_posix().removeprefix(self.root.as_posix() + "/")
 
 
-def split_named(words: Iterable[str]) -> str | None:
-    """The split that one of these words names, such as `valid` or `train2017`."""
-    found = (_SPLITS.get(word.strip().lower().rstrip("0123456789")) for word in words)
-    return next(filter(None, found), None)
+def unboxed(label: str, source: str, difficult: bool = False) -> Annotation:
+    """An object that is only known to be somewhere in the image."""
+    return Annotation(label, ANYWHERE, difficult, boxed=False, source=source)
 
 
-def checked_split(word: str | None) -> str | None:
-    """The split of this name, if there is a name."""
-    if word and not split_named([word]):
-        raise InputError(f"unknown split {word!r}; choose from train, val, test")
-    return split_named([word or ""])
+def first_file(scan: Scan) -> Path:
+    """The file by which a scan is named in messages and lists."""
+    return next(iter(scan.views[0].files.values()))
 
 
-def lines(path: Path) -> Iterator[tuple[str, str]]:
-    """The lines of a text file that are not blank, each after its file and number."""
-    for number, line in enumerate(storage.read_text(path).splitlines(), 1):
-        if line.strip():
-            yield f"{path}, line {number}", line.strip()
-
-
-def number(value: Any, meaning: str = "a coordinate") -> float:
-    """Pixels and millimetres are never grouped in thousands, so a comma is a decimal comma."""
-    try:
-        parsed = float(str(value).replace(",", ".").replace("\N{MINUS SIGN}", "-"))
-    except ValueError:
-        parsed = math.nan
-    if not math.isfinite(parsed):
-        raise InputError(f"{meaning} must be a number, not {value!r}")
-    return parsed
-
-
-def checked_box(values: Sequence[Any], dimensions: int = 2) -> Box:
-    """Corner coordinates as a box."""
-    box = tuple(map(number, values))
-    if len(box) != 2 * dimensions:
-        raise InputError(f"a box needs {2 * dimensions} numbers, not {list(values)}")
-    if any(start >= stop for start, stop in zip(box, box[dimensions:])):
-        raise InputError(f"the box {' '.join(f'{v:g}' for v in box)} is empty or inverted")
-    return box
-
-
-def box_from_size(values: Sequence[Any]) -> Box:
-    """x, y, width and height as a box."""
-    if len(values) != 4:
-        raise InputError(f"a box needs x, y, width and height, not {list(values)}")
-    x, y, width, height = map(number, values)
-    return checked_box([x, y, x + width, y + height])
-
-
-def flag(value: Any, meaning: str) -> bool:
-    """Yes or no, as annotation tools and spreadsheets write it. Nothing means no."""
-    text = str(value or "").strip().lower()
-    if text not in ("1", "true", "yes", "", "0", "false", "no"):
-        raise InputError(f"{meaning} must be true or false, not {value!r}")
-    return text in ("1", "true", "yes")
+def _message(source: object | None, error: InputError) -> str:
+    return str(error) if source is None else f"{source}: {error}"

@@ -2,23 +2,27 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from xraybow._runtime import storage
 from xraybow.core.errors import InputError
-from xraybow.datasets import records
+from xraybow.datasets import parsing
 
+_SEPARATORS = ",;\t|"
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_MAX_TITLE_LINES = 100
 
 
 class Row(NamedTuple):
-    """One line of a table, and its file and number."""
+    """One line of a table, and its file and number. `titles` are the headings as written."""
 
     source: str
     header: list[str]
     cells: list[str]
+    titles: list[str]
 
     def values(self) -> dict[str, str]:
         """The cells by heading. Headings are in lower case, with `_` between words."""
@@ -29,24 +33,45 @@ class Row(NamedTuple):
 
 def rows(path: Path, is_header: Callable[[list[str]], bool]) -> Iterator[Row] | None:
     """The rows below the first line that `is_header`, or `None` if there is no such line."""
-    lines = records.lines(path)
-    for _, line in lines:
-        for separator in ",;\t|":
-            header = _headings(_cells(line, separator))
-            if is_header(header):
-                below = (Row(at, header, _cells(text, separator)) for at, text in lines)
-                return (r for r in below if any(r.cells) and _headings(r.cells) != header)
+    lines = parsing.lines(path)
+    for _, line in islice(lines, _MAX_TITLE_LINES):
+        for separator in _SEPARATORS:
+            titles = _cells(line, separator)
+            if is_header(_headings(titles)):
+                return _rows(lines, separator, titles)
+    return None
+
+
+def rows_without_header(
+    path: Path, header: Sequence[str], is_row: Callable[[list[str]], bool]
+) -> Iterator[Row] | None:
+    """Every row under this header, or `None` unless the file's first line `is_row`."""
+    lines = parsing.lines(path)
+    for source, line in islice(lines, 1):
+        for separator in _SEPARATORS:
+            if is_row(_cells(line, separator)):
+                return _rows(chain([(source, line)], lines), separator, list(header))
     return None
 
 
 def write(path: Path, table: Iterable[Iterable[Any]]) -> None:
-    """Write rows in constant memory. Text stays text, even if it starts like a formula."""
-
-    def inert(cell: Any) -> Any:
-        return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
-
+    """Write rows of `inert` cells in constant memory."""
     with storage.writing_text(path) as file:
         csv.writer(file).writerows(map(inert, row) for row in table)
+
+
+def inert(cell: Any) -> Any:
+    """A cell whose text stays text in a spreadsheet, even if it starts like a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+
+
+def _rows(lines: Iterable[tuple[str, str]], separator: str, titles: list[str]) -> Iterator[Row]:
+    header = _headings(titles)
+    for source, line in lines:
+        cells = _cells(line, separator)
+        repeats_header = _headings(cells[:1]) == header[:1] and _headings(cells) == header
+        if any(cells) and not repeats_header:
+            yield Row(source, header, cells, titles)
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -54,7 +79,8 @@ def _cells(line: str, separator: str) -> list[str]:
         row = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     except csv.Error:
         return [line]
-    return [cell.strip() for cell in row]
+    escaped = (cell[:1] == "'" and cell[1:].startswith(_FORMULA_STARTS) for cell in row)
+    return [cell[skip:].strip() for cell, skip in zip(row, map(int, escaped))]
 
 
 def _headings(cells: list[str]) -> list[str]:

@@ -1,7 +1,21 @@
 """One reader for each layout. Each has a `NAME`, `recognises(tree)` and `read(tree, listing)`."""
 
 from xraybow.datasets import multiview
-from xraybow.datasets.layouts import coco, dvxray, folders, gdxray, opixray, table, voc, yolo
+from xraybow.datasets.layouts import (
+    coco,
+    cvat,
+    dvxray,
+    folders,
+    gdxray,
+    labelme,
+    opixray,
+    sixray,
+    table,
+    voc,
+    yolo,
+)
 
-LAYOUTS = (multiview, opixray, dvxray, coco, yolo, voc, gdxray, table, folders)
+LAYOUTS = (
+    multiview, opixray, dvxray, sixray, coco, cvat, yolo, voc, labelme, gdxray, table, folders,
+)  # fmt: skip
 """In the order in which they are tried."""

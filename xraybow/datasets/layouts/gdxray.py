@@ -6,12 +6,13 @@ B00ss/ground_truth.txt      per line: image number, then x0, x1, y0, y1 or four 
 """
 
 from collections import defaultdict
+from pathlib import Path
 
 from xraybow.core.errors import InputError
 from xraybow.core.scan import Annotation
-from xraybow.datasets import records
+from xraybow.datasets import parsing, records
 from xraybow.datasets.records import Listing
-from xraybow.datasets.tree import Tree, key
+from xraybow.datasets.tree import Folder, Tree, by_stem
 
 NAME = "GDXray"
 _LABEL = "threat"
@@ -19,35 +20,42 @@ _SERIES_TO_SPLIT_BY = 5  # a series may show one bag from many sides
 
 
 def recognises(tree: Tree) -> bool:
-    return any(key(path.stem) == "ground_truth" for path in tree.everywhere([".txt"], depth=2))
+    return any(_ground_truth(tree, folder) for folder in tree.image_folders)
 
 
 def read(tree: Tree, listing: Listing) -> None:
-    truths = {f: tree.by_stem(*f, suffixes=[".txt"]).get("ground_truth") for f in tree.folders}
+    truths = {folder: _ground_truth(tree, folder) for folder in tree.image_folders}
     grouped = sum(map(bool, truths.values())) >= _SERIES_TO_SPLIT_BY
     for folder, truth in truths.items():
-        numbered = ((path.stem.rpartition("_")[2], path) for path in tree.files(*folder))
-        pictures = {int(number): path for number, path in numbered if number.isdecimal()}
-        objects = defaultdict(list)
-        for source, line in records.lines(truth) if truth else ():
-            with listing.record(source):
-                image, *values = map(records.number, line.split())
-                if round(image) not in pictures:
-                    raise InputError(f"there is no image number {image:g}")
-                objects[round(image)].append(_annotation(values, source))
-        for number, path in pictures.items():
+        numbered = ((path.stem.rpartition("_")[2], path) for path in tree.images(folder))
+        images = {int(number): path for number, path in numbered if number.isdecimal()}
+        objects: dict[int, list[Annotation]] = defaultdict(list)
+        for source, line in parsing.lines(truth) if truth else ():
+            first, *cells = line.split()
+            own = None
+            with listing.box_record(source, []):
+                if (number := round(parsing.number(first, "an image's number"))) not in images:
+                    raise InputError(f"there is no image number {number}")
+                own = objects[number]
+            if own is not None:
+                with listing.box_record(source, own):
+                    own.append(_annotation(list(map(parsing.number, cells)), source))
+        for number, path in images.items():
             view = (path, objects[number] if truth else None)
-            group = "/".join(folder) if grouped else None
-            listing.add([view], records.split_named(folder), group=group)
+            listing.add([view], tree.split_of(folder), group="/".join(folder) if grouped else None)
+
+
+def _ground_truth(tree: Tree, folder: Folder) -> Path | None:
+    return by_stem(tree.files(folder, "ground_truth.txt")).get("ground_truth")
 
 
 def _annotation(values: list[float], source: str) -> Annotation:
     if len(values) == 2:
-        return Annotation(_LABEL, records.ANYWHERE, boxed=False, source=source)
+        return records.unboxed(_LABEL, source)
     if len(values) == 8:
         xs, ys = values[::2], values[1::2]
         values = [min(xs), max(xs), min(ys), max(ys)]
     if len(values) != 4:
         raise InputError("expected an image number, then x0, x1, y0, y1, four vertices or a point")
     x0, x1, y0, y1 = values
-    return Annotation(_LABEL, records.checked_box([x0 - 1, y0 - 1, x1, y1]), source=source)
+    return Annotation(_LABEL, parsing.box_from_corners([x0 - 1, y0 - 1, x1, y1]), source=source)

@@ -1,17 +1,24 @@
-"""A CSV with one box to a row; docs/data.md lists the headings."""
+"""A CSV with one box to a row, such as `predict`'s detections; docs/data.md lists the headings."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from xraybow.core.errors import InputError
 from xraybow.core.scan import Annotation
-from xraybow.datasets import records, tables
-from xraybow.datasets.records import Listing
-from xraybow.datasets.tree import Tree, key
+from xraybow.datasets import names, parsing, records, split_lists, tables
+from xraybow.datasets.layouts import indexed
+from xraybow.datasets.records import Listing, Size
+from xraybow.datasets.split_lists import Member
+from xraybow.datasets.tables import Row
+from xraybow.datasets.tree import Tree, is_image
 
 NAME = "a CSV of boxes"
-_FILE = ("file", "file_name", "filename", "image", "image_name", "image_path", "path", "image_id")
-_CLASS = ("class", "class_name", "label", "category", "name")
+FILE_HEADINGS = (
+    "file", "file_name", "filename", "image", "image_name", "image_path", "file_path", "filepath",
+    "path", "image_id",
+)  # fmt: skip
+CLASS_HEADINGS = ("class", "class_name", "label", "label_name", "category", "name")
 _CORNERS = (
     ("x0", "y0", "x1", "y1"),
     ("x1", "y1", "x2", "y2"),
@@ -19,68 +26,169 @@ _CORNERS = (
     ("x_min", "y_min", "x_max", "y_max"),
     ("left", "top", "right", "bottom"),
 )
-_SIZES = (("x", "y", "w", "h"), ("x", "y", "width", "height"), ("left", "top", "width", "height"))
+_SIZES = (
+    ("x", "y", "w", "h"),
+    ("x", "y", "width", "height"),
+    ("left", "top", "width", "height"),
+    ("bbox_x", "bbox_y", "bbox_width", "bbox_height"),
+)
+_RETINANET = ("file", "x0", "y0", "x1", "y1", "class")  # the one common order without a header
+
+Cells = dict[str, str]
+
+
+@dataclass
+class _Image:
+    """What the rows of one image say."""
+
+    bag: str | None
+    view: str
+    objects: list[Annotation] = field(default_factory=list)
+    stated_size: Size | None = None
 
 
 def recognises(tree: Tree) -> bool:
-    return any(tables.rows(path, _is_header) for path in _tables(tree))
+    return bool(_tables(tree))
 
 
 def read(tree: Tree, listing: Listing) -> None:
-    bags: dict[tuple[str | None, str], dict[Path, list[Annotation]]] = {}
-    order: dict[Path, tuple[int, str]] = {}
-    for path in _tables(tree):
-        words = key(path.stem).replace("-", "_").split("_") + list(tree.parts(path)[:-1])
-        for row in tables.rows(path, _is_header) or ():
-            with listing.record(row.source):
-                cells = row.values()
-                split = records.checked_split(cells.get("split")) or records.split_named(words)
-                image = tree.image(_cell(cells, _FILE), [*words, split or ""])
-                split = split or records.split_named(tree.parts(image)[:-1])
-                name = _cell(cells, ("scan", "bag")) or "/".join(
-                    image.with_suffix("").relative_to(tree.root).parts
-                )
-                objects = bags.setdefault((split, name), {}).setdefault(image, [])
-                view = cells.get("view", image.name)
-                order[image] = (len(view) if view.isdecimal() else 0, view)
-                objects += _objects(cells, row.source)
-    for (split, name), views in bags.items():
-        listing.add(sorted(views.items(), key=lambda view: order[view[0]]), split, name=name)
-    beside = {path.parent for path in order}
-    others = [p for f in tree.folders for p in tree.files(*f) if p.parent in beside]
-    if unlisted := sorted(set(others) - order.keys()):
-        listing.note(
-            f"{len(unlisted):,} images, such as {unlisted[0]}, have no row and are left out; "
-            "a row with no class and no box marks an image as clean"
+    images: dict[Path, _Image] = {}
+    members: list[Member] = []
+    model_labelled = False
+    for path, rows in _tables(tree).items():
+        folder = tree.folder_of(path)
+        stated_by_name = names.split_in(path.stem) or tree.split_of(folder)
+        for row in rows:
+            with listing.scan_record(row.source, stated_by_name):
+                cells = dict.fromkeys(row.header, "") | dict(zip(row.header, row.cells))
+                split = names.checked_split(cells.get("split")) or stated_by_name
+                file = _image_file(tree, cells, [*folder, names.key(path.stem), split or ""])
+                if split := split or tree.split_of(tree.folder_of(file)):
+                    members.append(Member(file, split, path))
+                bag = _cell(cells, ("scan", "bag")) or None
+                image = images.setdefault(file, _Image(bag, cells.get("view") or file.name))
+                with listing.box_record(row.source, image.objects):
+                    _add_row(image, row)
+                if "score" in cells and not model_labelled:
+                    model_labelled = True
+                    listing.note(f"{path}: holds detections, so these boxes are model-labelled")
+    splits = split_lists.resolve(members, listing)
+    # Detections name only the views that have a box, so each is a scan of its own.
+    _add_scans(images, splits, listing, as_views=not model_labelled)
+    indexed.add_unlisted(tree, listing)
+
+
+def _add_scans(
+    images: dict[Path, _Image], splits: dict[Path, str], listing: Listing, as_views: bool
+) -> None:
+    def view_order(file: Path) -> tuple[int, str]:
+        view = images[file].view
+        return len(view) if view.isdecimal() else 0, view
+
+    scans: dict[tuple[str | None, str | Path], list[Path]] = {}
+    for file, image in images.items():
+        scans.setdefault((splits.get(file), (as_views and image.bag) or file), []).append(file)
+    for (split, _), files in scans.items():
+        first = images[files[0]]
+        listing.add(
+            [(file, images[file].objects) for file in sorted(files, key=view_order)],
+            split,
+            stated_size=first.stated_size if len(files) == 1 else None,
+            name=first.bag if as_views else None,
+            group=None if as_views else first.bag,
         )
 
 
-def _tables(tree: Tree) -> list[Path]:
-    return tree.everywhere([".csv", ".tsv"], depth=1)
+def _tables(tree: Tree) -> dict[Path, Iterator[Row]]:
+    """The tables of labels, or else a table of detections."""
+    paths = tree.find(".csv", ".tsv", depth=1)
+    labels = {path: rows for path in paths if (rows := _label_rows(path))}
+    return labels or {
+        path: rows
+        for path in paths
+        if path.parent == tree.root and (rows := tables.rows(path, _is_detections_header))
+    }
+
+
+def _label_rows(path: Path) -> Iterator[Row] | None:
+    if rows := tables.rows(path, lambda headings: _is_header(headings) and "score" not in headings):
+        return rows
+    if rows := tables.rows_without_header(path, _RETINANET, _is_retinanet_row):
+        table = list(rows)
+        corners = [row.cells[1:5] for row in table if _is_retinanet_row(row.cells) and row.cells[1]]
+        ordered = [min(_sides(values)) > 0 for values in corners]
+        if sum(ordered) < 0.9 * len(ordered):
+            raise InputError(
+                f"{path}: the header is missing, and the boxes are not x0, y0, x1, y1; "
+                "add a first line such as file,x,y,width,height,class"
+            )
+        return iter(table)
+    return None
+
+
+def _sides(corners: list[str]) -> tuple[float, float]:
+    x0, y0, x1, y1 = map(parsing.number, corners)
+    return x1 - x0, y1 - y0
 
 
 def _is_header(headings: list[str]) -> bool:
-    labelled = set(headings) & set(_CLASS) or _box_columns(headings)
-    return bool(set(headings) & set(_FILE) and labelled) and "score" not in headings
+    labelled = set(headings) & set(CLASS_HEADINGS) or _box_columns(headings)
+    return bool(set(headings) & set(FILE_HEADINGS) and labelled)
+
+
+def _is_detections_header(headings: list[str]) -> bool:
+    return _is_header(headings) and bool(_box_columns(headings))
+
+
+def _is_retinanet_row(cells: list[str]) -> bool:
+    if len(cells) != len(_RETINANET) or not is_image(cells[0]):
+        return False
+    in_pixels = all(cell.removeprefix("-").replace(".", "", 1).isdecimal() for cell in cells[1:5])
+    return not any(cells[1:]) or (in_pixels and not cells[5].replace(".", "").isdecimal())
 
 
 def _box_columns(headings: Collection[str]) -> tuple[str, ...]:
-    return next((names for names in _CORNERS + _SIZES if set(names) <= set(headings)), ())
+    return next((each for each in _CORNERS + _SIZES if all(h in headings for h in each)), ())
 
 
-def _cell(cells: dict[str, str], names: tuple[str, ...]) -> str:
-    return next((cells[name] for name in names if name in cells), "")
+def _cell(cells: Cells, headings: tuple[str, ...]) -> str:
+    return next((cells[heading] for heading in headings if heading in cells), "")
 
 
-def _objects(cells: dict[str, str], source: str) -> list[Annotation]:
-    label, columns = _cell(cells, _CLASS), _box_columns(cells)
-    if not columns and any(names[k] in cells for names in _CORNERS + _SIZES for k in (0, 1)):
+def _image_file(tree: Tree, cells: Cells, hints: list[str]) -> Path:
+    name = _cell(cells, FILE_HEADINGS)
+    if "score" not in cells:
+        return tree.image(name, hints)
+    # Beside `predict`'s table lie its overlays, and the scans are where it found them.
+    if tree.has_image(names.key(name).rpartition("/")[2]):
+        file = tree.image(name, hints)
+        if "overlays" not in tree.folder_of(file):
+            return file
+    if not (file := Path(cells.get("path") or name)).is_absolute():
+        raise InputError(f"there is no image named {name!r}; put the table in the images' folder")
+    return file
+
+
+def _add_row(image: _Image, row: Row) -> None:
+    cells = row.values()
+    label, columns = _cell(cells, CLASS_HEADINGS), _box_columns(cells)
+    if not columns and any(each[k] in cells for each in _CORNERS + _SIZES for k in (0, 1)):
         raise InputError("a box needs four columns, such as x0, y0, x1, y1 or x, y, width, height")
-    values = [cells[name] for name in columns]
-    difficult = records.flag(cells.get("difficult"), "'difficult'")
+    values = [cells[heading] for heading in columns]
+    # A detection below its threshold is neither an example nor background.
+    doubtful = not parsing.flag(cells.get("confident", True), "'confident'")
+    difficult = parsing.flag(cells.get("difficult"), "'difficult'") or doubtful
     if not any(values):
-        return [Annotation(label, records.ANYWHERE, difficult, None, False, source)] * bool(label)
+        if label and not names.means_clean(label):
+            image.objects.append(records.unboxed(parsing.class_name(label), row.source, difficult))
+        return
     if not label:
         raise InputError("the box has no class")
-    box = records.box_from_size(values) if columns in _SIZES else records.checked_box(values)
-    return [Annotation(label, box, difficult, source=source)]
+    box = parsing.box_from_size(values) if columns in _SIZES else parsing.box_from_corners(values)
+    image.objects.append(Annotation(parsing.class_name(label), box, difficult, source=row.source))
+    image.stated_size = parsing.stated_size(cells.get("image_width"), cells.get("image_height"))
+    if image.stated_size is None and columns in _CORNERS:
+        # TensorFlow's tables give the image's size under these headings, and others the box's.
+        size = parsing.stated_size(cells.get("width"), cells.get("height"))
+        if size and abs(size[0] - (box[2] - box[0])) + abs(size[1] - (box[3] - box[1])) > 2:
+            image.stated_size = size
