@@ -60,8 +60,8 @@ def report_detections(
 ) -> None:
     """Score each method's detections on the same true boxes. The last method is the run's own.
 
-    `extra` goes into the metrics. `notes` say how the thresholds were set. `clean` are further clean
-    bags and the last method's detections in them, which count for whole bags but not for AP.
+    `extra` goes into the metrics. `notes` say how the thresholds were set. `clean` are more
+    clean bags and the last method's detections in them, which count for bags but not for AP.
     """
     scans, iou = data.test, getattr(options, "iou", CRITERIA["area"].threshold)
     by_scan = {method: box_sets.by_scan(scans, each) for method, each in found.items()}

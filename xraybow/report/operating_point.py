@@ -60,7 +60,7 @@ def _headlines(point: Point) -> list[Statistic]:
 
 def _headline(title: str, point: Point, name: str, kind: str) -> Statistic:
     if point[name] is None:
-        return Statistic(title, "not measured", f"there are no {kind} test bags")
+        return Statistic(title, "not measured", f"for lack of {kind} test bags")
     (count, bags), (low, high) = point["counts"][name], point["intervals"][name]
     detail = f"{count:,} of {bags:,} {kind} bags; 95% interval {low:.1%} to {high:.1%}"
     return Statistic(title, f"{point[name]:.1%}", detail)
