@@ -3,6 +3,8 @@
 import re
 import shutil
 from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +12,18 @@ from xraybow._runtime import storage
 from xraybow._runtime.cache import digest
 from xraybow._runtime.model_files import load_model
 from xraybow.baselines import measuring, published
-from xraybow.cli import folders, runs
+from xraybow.cli import clean_bags, folders, runs, trials
+from xraybow.cli.clean_bags import Bags
 from xraybow.core.errors import InputError, require_known
 from xraybow.core.scan import Dataset
 from xraybow.datasets import tables
 from xraybow.datasets.layouts import opixray
 from xraybow.datasets.results import read_detections
 from xraybow.detection import Detector
-from xraybow.evaluation import compare, rank_classes, summarise
+from xraybow.evaluation import coco_metrics, compare, rank_classes, summarise
 from xraybow.methods import NETWORKS, make_detector
 from xraybow.report import comparison, page, plots, table
-from xraybow.report.page import Figure, Section
+from xraybow.report.page import PageSection
 
 _USUAL = ("cascade", "cascade-fast", "ess")
 _RESULTS = ("benchmark.json", "benchmark.csv", "report.html")
@@ -38,7 +41,8 @@ def run(options: Namespace) -> None:
     for name in options.compare or ():
         require_known("method", name, names)
     folder = folders.output_folder(options, _RESULTS)
-    data = runs.open_data(options, training=bool(untrained))
+    bags = clean_bags.open_bags(options, training=bool(untrained))
+    data = bags.data
     classes = runs.scored_classes(options, data)
 
     found = {name: read_detections(path, data) for name, path in outside.items()}
@@ -46,11 +50,16 @@ def run(options: Namespace) -> None:
     measured: dict[str, Detector | Path] = {**untrained, **models}
     for name, method in measured.items():
         own = folder / "methods" / re.sub(r"[^\w+-]", "_", name)
-        costs[name] = _measure(name, method, data, own, options.jobs)
+        costs[name] = _measure(name, method, bags, classes, own, options)
         found[name] = read_detections(own / "detections.json", data)
         models.setdefault(name, own / "model.xbow")
     rankings = {n: rank_classes(data.test, found[n], classes) for n in names}
-    results = {name: summarise(data.test, rankings[name]) | costs[name] for name in names}
+    results = {
+        name: summarise(data.test, rankings[name])
+        | coco_metrics(data.test, found[name], classes)
+        | costs[name]
+        for name in names
+    }
     pair = options.compare or sorted(names, key=lambda name: -(results[name]["map"] or 0))[:2]
     paired = None
     if len(pair) == 2 and results[pair[0]]["map"] is not None:
@@ -81,12 +90,18 @@ def _detector(method: str, options: Namespace) -> Detector:
 
 
 def _measure(
-    name: str, method: Detector | Path, data: Dataset, folder: Path, jobs: int
+    name: str,
+    method: Detector | Path,
+    bags: Bags,
+    classes: Sequence[str],
+    folder: Path,
+    options: Namespace,
 ) -> dict[str, Any]:
     """Train and test, unless `folder` holds the results for this method and these scans."""
     settings = (
         method.read_bytes() if isinstance(method, Path) else method.get_params() | {"n_jobs": 0}
     )
+    data = replace(bags.data, train=(*bags.data.train, *bags.clean))
     job, record = digest(settings, _fingerprint(data)), folder / "costs.json"
     costs = storage.read_json(record) if record.exists() else {}
     if costs.get("job") != job:
@@ -100,9 +115,20 @@ def _measure(
         shutil.rmtree(folder / ".checkpoints", ignore_errors=True)
     if "latency_ms" not in costs or not (folder / "detections.json").exists():
         print(f"Testing {name}", flush=True)
-        costs |= measuring.isolated(measuring.test, path, data, folder / "detections.json", jobs)
+        costs |= measuring.isolated(
+            measuring.test, path, data, folder / "detections.json", options.jobs
+        )
         storage.write_json(record, costs)
-    return {key: costs[key] for key in comparison.COSTS if costs.get(key) is not None}
+    trial = digest(
+        classes, options.seed, _fingerprint(replace(data, train=(), test=bags.clean_test))
+    )
+    if costs.get("trial") != trial:
+        model = load_model(path).set_params(n_jobs=options.jobs)
+        point = trials.test(options, bags, model, classes).operating_point
+        costs |= {"trial": trial, "operating_point": point}
+        storage.write_json(record, costs)
+    kept = (*comparison.COSTS, "operating_point")
+    return {key: costs[key] for key in kept if costs.get(key) is not None}
 
 
 def _fingerprint(data: Dataset) -> str:
@@ -130,10 +156,10 @@ def _write(
     storage.write_json(folder / "benchmark.json", content)
     tables.write(folder / "benchmark.csv", comparison.whole(rows))
     sections = [
-        Section("Accuracy", notes, accuracy),
-        Section("Costs", table=costs),
+        PageSection("Accuracy", notes, accuracy),
+        PageSection("Costs", table=costs),
         comparison.trade_off(results),
-        Section("Precision and recall", figures=[Figure("", [plots.precision_recall(rankings)])]),
+        comparison.curves(rankings),
         comparison.evidence(models, data.test, options.overlays),
     ]
     title, settings = f"xraybow benchmark on {runs.title(data)}", runs.given(**vars(options))

@@ -1,67 +1,88 @@
 """`xraybow detect`."""
 
-import shutil
+import itertools
 from argparse import Namespace
 from collections.abc import Sequence
-from functools import partial
+from pathlib import Path
 from typing import Any
 
 from sklearn.base import clone
 
 from xraybow._runtime.model_files import save_model
 from xraybow._runtime.parallel import parallel_map
-from xraybow.cli import folders, reporting, runs
+from xraybow.cli import clean_bags, folders, reporting, runs, trials
+from xraybow.cli.trials import Outcome
 from xraybow.core.scan import Detection, Scan
 from xraybow.datasets.results import write_detections
 from xraybow.detection import Detector
 from xraybow.methods import make_detector
+from xraybow.screening.model import ScanModel
+from xraybow.screening.verdict import NOT_SCREENED
+
+_RESULTS = reporting.REPORT + reporting.TRAINED
 
 
 def run(options: Namespace) -> None:
-    model = _detector(options)
-    folder, data = folders.output_folder(options, reporting.REPORT), runs.open_data(options)
-    checkpoints = folder / ".checkpoints"
-    model.fit(data.train, checkpoints=checkpoints / "all")
-    folders.set_aside(folder, reporting.REPORT + reporting.TRAINED)
-    save_model(model, folder / "model.xbow")
-    training = _describe_training(model)
+    start = options.start_from and runs.open_model(options.start_from, options.jobs)
+    model = _detector(options, start)
+    model.require_start(start)
+    folder, bags = _output_folder(options), clean_bags.open_bags(options)
+    data = bags.data
+    with folders.checkpoints(folder) as checkpoints:
+        model.fit(data.train, None, checkpoints / "all", bags.clean, start)
+        model.class_ids_ = runs.class_ids(model.classes_, data)
+        folders.set_aside(folder, _RESULTS)
+        save_model(model, folder / "model.xbow")
 
-    searches = {"single view": "single"}
+        def refit(scans: Sequence[Scan], fold: int) -> Detector:
+            return clone(model).fit(scans, checkpoints=checkpoints / str(fold), start_from=start)
+
+        classes = runs.scored_classes(options, data)
+        trial = trials.test(options, bags, model, classes, refit)
+
+    def detections(search: str, outcomes: Sequence[Outcome]) -> list[list[Detection]]:
+        def find(outcome: Outcome) -> list[Detection]:
+            scan, fitted, verdict = outcome
+            # AP counts every test scan, also one that `predict` would refuse.
+            reusable = search == fitted.search and verdict.status != NOT_SCREENED
+            found = verdict.detections if reusable else fitted.detect(scan, [search])[0]
+            return [each for each in found if each.label in classes]
+
+        return parallel_map(find, outcomes, options.jobs, "detecting")
+
     views = max(len(scan.views) for scan in data.test)
+    own = detections(model.search, trial.tested)
+    found = {"single view": own}
     if views > 1 and model.search != "single":
-        searches[f"{views} views"] = model.search
-    found: dict[str, list[Detection]] = {name: [] for name in searches}
-    tested_by: dict[str, Detector] = {}
-
-    def test(fitted: Detector, scans: Sequence[Scan]) -> None:
-        detect = partial(fitted.detect, searches=list(searches.values()))
-        for each in parallel_map(detect, scans, options.jobs, "detecting", remote=True):
-            for name, detections in zip(searches, each):
-                found[name] += detections
-        tested_by.update((scan.name, fitted) for scan in scans)
-
-    if options.folds:
-        for number, (train, held_out) in enumerate(runs.folds(options, data)):
-            test(clone(model).fit(train, checkpoints=checkpoints / str(number)), held_out)
-    else:
-        test(model, data.test)
-    write_detections(folder / "detections.json", data, [*found.values()][-1])
-    if len(found) > 1:
+        found = {"single view": detections("single", trial.tested), f"{views} views": own}
         print("Both columns are scored on the true boxes of every view.")
+    write_detections(folder / "detections.json", data, [*itertools.chain.from_iterable(own)])
+    tested_by = {id(outcome.scan): outcome.model for outcome in trial.tested + trial.clean}
 
     def explain(scan: Scan, detection: Detection) -> Any:
-        fitted = tested_by[scan.name]
-        knowing = fitted if detection.label in fitted.classes_ else model
-        return knowing.explanations(scan, detection)
+        for fitted in (tested_by[id(scan)], model):
+            if detection.label in fitted.classes_:
+                return fitted.explanations(scan, detection)
+        return {}
 
-    extra = {"training": training}
-    reporting.report_detections(folder, options, data, model.classes_, found, extra, explain)
-    shutil.rmtree(checkpoints, ignore_errors=True)
+    extra = {"threshold_fit": trials.threshold_metrics(model), "training": _training_curves(model)}
+    reporting.report_detections(
+        folder,
+        options,
+        data,
+        classes,
+        found,
+        extra,
+        explain,
+        clean=([each.scan for each in trial.clean], detections(model.search, trial.clean)),
+        **trials.summary(options, model, trial),
+    )
 
 
-def _detector(options: Namespace) -> Detector:
+def _detector(options: Namespace, start: ScanModel | None) -> Detector:
     settings = runs.word_settings(options)
     wants_words = settings or options.search == "approximate"
+    inherited = None if options.method or wants_words else getattr(start, "preset", None)
     options.method = options.method or ("ess" if wants_words else "cascade")
     settings |= runs.common_settings(options) | runs.given(
         preset=options.preset,
@@ -71,16 +92,28 @@ def _detector(options: Namespace) -> Detector:
         search=options.search,
         step_mm=options.step_mm,
         max_detections=options.max_detections,
-        false_alarm_rate=options.false_alarm_rate,
     )
     if options.method == "ess":
         settings["cache"] = runs.cache_folder(options)
-    return make_detector(options.method, **settings)
+    model = make_detector(options.method, **settings)
+    if inherited and type(start) is type(model) and not options.preset:
+        model.set_params(preset=inherited)
+    return model
 
 
-def _describe_training(model: Detector) -> dict[str, Any]:
-    training: dict[str, Any] = {label: {} for label in model.classes_}
-    for label, learned in zip(model.classes_, getattr(model, "models_", ())):
-        curves = {"objective": learned.primal_curve, "lower_bound": learned.dual_curve}
-        training[label] = {"C": learned.C, **curves}
-    return training
+def _output_folder(options: Namespace) -> Path:
+    """A new folder within `--out`, if the results would take the place of `--from`."""
+    if options.out and options.start_from:
+        outputs = [(options.out / name).resolve() for name in _RESULTS]
+        if any(map(options.start_from.resolve().is_relative_to, outputs)):
+            numbered = (options.out / f"continued-{n}" for n in itertools.count(1))
+            options.out = next(path for path in numbered if not (path / "model.xbow").exists())
+            print(f"{options.start_from} stays as it is, so the results go to {options.out}")
+    return folders.output_folder(options, reporting.REPORT)
+
+
+def _training_curves(model: Detector) -> dict[str, Any]:
+    return {
+        label: {"C": each.C, "objective": each.primal_curve, "lower_bound": each.dual_curve}
+        for label, each in zip(model.classes_, getattr(model, "models_", ()))
+    }

@@ -1,5 +1,6 @@
 """What the commands that train or score share: the data, its splits and the settings."""
 
+import itertools
 import os
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
@@ -7,12 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from xraybow._runtime.model_files import load_model
 from xraybow.core.errors import InputError, require_known
 from xraybow.core.scan import Dataset, Scan
 from xraybow.datasets import load_dataset
-from xraybow.evaluation.folds import stratified_folds
+from xraybow.evaluation.folds import group_numbers, stratified_folds
 
 _NOTES_SHOWN = 4
 
@@ -24,7 +24,12 @@ def given(**settings: Any) -> dict[str, Any]:
 
 def common_settings(options: Namespace) -> dict[str, Any]:
     """The parameters of every estimator."""
-    return given(classes=options.classes, n_jobs=options.jobs, random_state=options.seed)
+    return given(
+        classes=options.classes,
+        false_alarm_rate=getattr(options, "false_alarm_rate", None),
+        n_jobs=options.jobs,
+        random_state=options.seed,
+    )
 
 
 def word_settings(options: Namespace) -> dict[str, Any]:
@@ -46,15 +51,32 @@ def cache_folder(options: Namespace) -> Path | None:
 
 
 def open_data(options: Namespace, training: bool = True) -> Dataset:
-    """The data set of `--data`, with the views of `--views`. With `--folds`, every scan is in
-    both splits."""
-    pooled = bool(getattr(options, "folds", None))
+    """The data set of `--data`, with the views of `--views`.
+
+    With `--folds`, every scan is in both splits.
+    """
+    return chosen_part(options, load_data(options, training), training)
+
+
+def load_data(options: Namespace, training: bool) -> Dataset:
+    """The data set of `--data` with all its views, or else simulated bags."""
     if options.data is None:
         from xraybow.simulation import simulate_dataset
 
-        data = simulate_dataset(seed=options.seed)
-    else:
-        data = load_dataset(options.data, options.seed, training, options.jobs, split=not pooled)
+        return simulate_dataset(seed=options.seed)
+    return load_dataset(
+        options.data,
+        options.seed,
+        check_images=training,
+        n_jobs=options.jobs,
+        split=not getattr(options, "folds", None),
+        unlabelled_clean=getattr(options, "unlabelled_clean", False),
+    )
+
+
+def chosen_part(options: Namespace, data: Dataset, training: bool) -> Dataset:
+    """Apply `--views` and `--folds` to the data set, and describe it."""
+    pooled = bool(getattr(options, "folds", None))
     data = data.select_views(range(options.views)) if options.views else data
     views = max(len(scan.views) for scan in data)
     sizes = f"{len(data.train):,} training and {len(data.test):,} test scans"
@@ -73,6 +95,21 @@ def open_data(options: Namespace, training: bool = True) -> Dataset:
     return data
 
 
+def open_model(path: Path, n_jobs: int) -> Any:
+    """A saved detector or classifier."""
+    model = load_model(path)
+    if not hasattr(model, "input_spec_"):
+        raise InputError(f"{path}: holds a {type(model).__name__}, which takes no scans")
+    return model.set_params(n_jobs=n_jobs)
+
+
+def class_ids(classes: Sequence[str], data: Dataset) -> dict[str, int | str]:
+    """The data set's number for each class, so that `predict` writes what `detect` does."""
+    ids = dict(data.class_ids) or {label: n for n, label in enumerate(data.classes, 1)}
+    unused = (number for number in itertools.count(1) if number not in ids.values())
+    return {label: ids[label] if label in ids else next(unused) for label in classes}
+
+
 def scored_classes(options: Namespace, data: Dataset) -> Sequence[str]:
     """Those of `--classes`, or all."""
     for label in options.classes or ():
@@ -81,11 +118,10 @@ def scored_classes(options: Namespace, data: Dataset) -> Sequence[str]:
 
 
 def folds(options: Namespace, data: Dataset) -> Iterator[tuple[list[Scan], list[Scan]]]:
-    """The training and test scans of each of `--folds`. Duplicates share a fold."""
-    groups = np.array([data.groups.get(scan.name, n) for n, scan in enumerate(data.test)])
-    if len(set(groups)) < options.folds:
-        raise InputError(f"{len(set(groups))} distinct scans cannot make {options.folds} folds")
-    numbers = stratified_folds(data.test, options.folds, options.seed, groups)
+    """The training and test scans of each of `--folds`. Copies and series share a fold."""
+    if (distinct := len(set(group_numbers(data.test)))) < options.folds:
+        raise InputError(f"{distinct} distinct scans cannot make {options.folds} folds")
+    numbers = stratified_folds(data.test, options.folds, options.seed)
     for fold in range(options.folds):
         print(f"Fold {fold + 1} of {options.folds}", flush=True)
         yield (

@@ -1,13 +1,14 @@
 """Which bags train a model, and which set its thresholds. A group is never on both sides."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from xraybow._runtime.cache import content, digest
+from xraybow._runtime.parallel import parallel_map
 from xraybow.core.scan import Scan
 from xraybow.evaluation.folds import stratified_folds
 from xraybow.screening.thresholds import allowed_cuts, bags_needed
@@ -33,28 +34,36 @@ def split(
     classes: Sequence[str],
     rate: float | None,
     seed: int,
-    seen: Collection[int] = (),
+    seen: np.ndarray,
+    n_jobs: int,
 ) -> Split:
     """Hold bags out of scans that all have a `group`; without a `rate`, none.
 
-    Clean bags whose `fingerprint` was `seen` in earlier training are not held out.
+    Clean bags whose `fingerprints` were `seen` in earlier training are not held out.
     """
     threats = [scan for scan in scans if not scan.is_clean]
     clean = [scan for scan in scans if scan.is_clean]
     if rate is None:
         return Split(threats, clean, [], [])
-    threat_groups = _held_threat_groups(threats, classes, seed)
-    barred = {scan.group for scan in threats} | seen_groups(clean, seen)
-    candidates = one_of_each_group([scan for scan in clean if scan.group not in barred])
-    order = np.random.default_rng(seed).permutation(len(candidates))
-    held_clean = [candidates[i] for i in order[: held_clean_count(len(candidates), rate)]]
-    held = threat_groups | {scan.group for scan in held_clean}
+    candidates = independent_clean(unseen(clean, seen, n_jobs), threats, seed)
+    held_clean = candidates[: held_clean_count(len(candidates), rate)]
+    held = _held_threat_groups(threats, classes, seed) | {scan.group for scan in held_clean}
     return Split(
         [scan for scan in threats if scan.group not in held],
         [scan for scan in clean if scan.group not in held],
         [scan for scan in threats if scan.group in held],
         held_clean,
     )
+
+
+def independent_clean(clean: Sequence[Scan], others: Sequence[Scan], seed: int) -> list[Scan]:
+    """In random order, one clean bag of each group that has none of the `others`.
+
+    Copies are not independent, so only one of them may count in a statistic.
+    """
+    barred = {scan.group for scan in others}
+    bags = list({scan.group: scan for scan in clean if scan.group not in barred}.values())
+    return [bags[i] for i in np.random.default_rng(seed).permutation(len(bags))]
 
 
 def held_clean_count(available: int, rate: float) -> int:
@@ -91,21 +100,21 @@ def with_own_groups(scans: Sequence[Scan]) -> list[Scan]:
     ]
 
 
-def one_of_each_group(scans: Sequence[Scan]) -> list[Scan]:
-    """Copies are not independent, so only one of them may count in a statistic."""
-    return list({scan.group: scan for scan in scans}.values())
+def fingerprints(scans: Sequence[Scan], n_jobs: int) -> np.ndarray:
+    """A number for each scan's first image, by which a model knows a bag that it has used."""
+    return np.array(parallel_map(_fingerprint, scans, n_jobs), np.int64)
 
 
-def fingerprint(scan: Scan) -> int:
-    """A number for the first image, by which a model knows a bag that it trained on."""
+def unseen(scans: Sequence[Scan], seen: np.ndarray, n_jobs: int) -> list[Scan]:
+    """The scans in whose group none has one of these `fingerprints`."""
+    known = np.isin(fingerprints(scans, n_jobs), seen) if len(seen) else ()
+    groups = {scan.group for scan, is_known in zip(scans, known) if is_known}
+    return [scan for scan in scans if scan.group not in groups]
+
+
+def _fingerprint(scan: Scan) -> int:
     first = scan.views[0]
     return int((content([first]) or digest(first.image().tobytes()))[:15], 16)
-
-
-def seen_groups(scans: Sequence[Scan], seen: Collection[int]) -> set[str | None]:
-    """The groups of the scans that have one of these fingerprints."""
-    known = set(seen)
-    return {scan.group for scan in scans if known and fingerprint(scan) in known}
 
 
 def _held_threat_groups(

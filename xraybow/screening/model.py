@@ -21,7 +21,14 @@ from xraybow.screening.input_spec import InputSpec
 from xraybow.screening.projected import project_threats
 from xraybow.screening.thresholds import Alarm, ThresholdReport, bags_needed, checked_rate
 from xraybow.screening.tuning import ScoredBags
-from xraybow.screening.verdict import Thresholds, Verdict, examine, resolve_thresholds, screen_scan
+from xraybow.screening.verdict import (
+    Thresholds,
+    Verdict,
+    examine,
+    opaque_alarm_of,
+    resolve_thresholds,
+    screen_scan,
+)
 
 _PROJECTIONS_PER_HELD_THREAT, _MOST_HELD_PROJECTIONS = 6, 300  # in views
 
@@ -113,23 +120,25 @@ class ScanModel(Estimator):
         self.class_ids_ = {label: number for number, label in enumerate(self.classes_, 1)}
 
         seed = int(np.random.default_rng(self.random_state).integers(2**31))
-        seen = start_from.trained_clean_.tolist() if start_from else []
+        seen = (start_from or ScanModel).trained_clean_
         scans = hold_out.grouped(scans, self.n_jobs)
-        parts = hold_out.split(scans, self.classes_, rate if set_thresholds else None, seed, seen)
+        held_for = rate if set_thresholds else None
+        parts = hold_out.split(scans, self.classes_, held_for, seed, seen, self.n_jobs)
         self.input_spec_ = InputSpec.of(parts.threats + parts.clean, self.n_jobs)
 
         folder = Path(checkpoints) if checkpoints else None
         self._start_from = start_from
         try:
-            mined, suspects = training.mine_clean_bags(self, *parts[:2], seed, folder)
+            mined, suspects = training.mine_clean_bags(
+                self, parts.threats, parts.clean, seed, folder
+            )
             examples = training.training_scans(
                 parts.threats, mined, self.classes_, seed, self.n_jobs
             )
             self._learn(examples, seed, folder)
         finally:
             del self._start_from
-        fingerprints = parallel_map(hold_out.fingerprint, mined, self.n_jobs)
-        self.trained_clean_ = np.unique(np.array(seen + fingerprints, np.int64))
+        self.trained_clean_ = np.union1d(seen, hold_out.fingerprints(mined, self.n_jobs))
 
         self.alarms_ = [None] * len(self.classes_)
         self.opaque_alarm_ = self.threshold_report_ = None
@@ -162,8 +171,8 @@ class ScanModel(Estimator):
         self._require_fitted("input_spec_")
         rate = checked_rate(self.false_alarm_rate if false_alarm_rate is None else false_alarm_rate)
         given = hold_out.grouped([*map(as_clean, as_scans(clean))], self.n_jobs)
-        seen = hold_out.seen_groups(given, self.trained_clean_.tolist())
-        bags = hold_out.one_of_each_group([scan for scan in given if scan.group not in seen])
+        unseen = hold_out.unseen(given, self.trained_clean_, self.n_jobs)
+        bags = hold_out.independent_clean(unseen, (), seed=0)
         if len(bags) < bags_needed(rate):
             unusable = f", apart from {len(given) - len(bags):,} copies or bags that it trained on"
             raise InputError(
@@ -175,7 +184,7 @@ class ScanModel(Estimator):
 
         tuned = copy.copy(self)
         tuned.input_spec_ = self.input_spec_.extended(bags, self.n_jobs)
-        shield, report = self.opaque_alarm_, self.threshold_report_
+        shield, report = opaque_alarm_of(self), self.threshold_report_
         scored = ScoredBags.of(tuned, bags, shield and shield.size)
         known = report.threat_scores if report else [np.empty(0)] * len(self.classes_)
         fitted = tuning.fit_thresholds(
@@ -300,14 +309,14 @@ class ScanModel(Estimator):
     ) -> None:
         size = opaque.hiding_size(parts.threats)
         trained = ScoredBags.of(self, [*parts.clean, *suspects], size)
-        threats = ScoredBags.of(self, parts.held_threats, size)
+        threats = ScoredBags.of(self, parts.held_threats)
         # Into training bags: those that set the thresholds must have no say in the shares.
         views = min(_PROJECTIONS_PER_HELD_THREAT * len(parts.held_threats), _MOST_HELD_PROJECTIONS)
         count = views // self.input_spec_.views[1] if parts.held_clean else 0
         projected = project_threats(
             parts.held_threats, parts.clean, self.classes_, count, seed, self.n_jobs
         )
-        shield = tuning.fit_opaque_alarm(trained, threats, rate, size)
+        shield = tuning.fit_opaque_alarm(self, trained, parts.threats, rate, size)
         self.alarms_, self.opaque_alarm_, self.threshold_report_ = tuning.fit_thresholds(
             self,
             rate,

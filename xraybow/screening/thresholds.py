@@ -55,6 +55,8 @@ class ThresholdReport(NamedTuple):
         The name, class and score of the highest-scoring clean bags, which may hide a threat.
     threat_scores : list of ndarray
         For each class, the sorted scores of held-out and projected threats.
+    fingerprints : ndarray of int
+        Of the held-out clean bags, which therefore cannot measure the rate.
     """
 
     false_alarm_rate: float | None
@@ -63,6 +65,7 @@ class ThresholdReport(NamedTuple):
     not_screened: int
     suspects: list[tuple[str, str, float]]
     threat_scores: list[np.ndarray]
+    fingerprints: np.ndarray
 
 
 def checked_rate(rate: float | None) -> float:

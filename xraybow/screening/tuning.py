@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from xraybow._runtime.parallel import parallel_stream
+from xraybow._runtime.parallel import parallel_map, parallel_stream
 from xraybow.core.errors import InputError
 from xraybow.core.scan import Scan
 from xraybow.screening import thresholds
-from xraybow.screening.opaque import LEAST_OPACITY, OpaqueAlarm
+from xraybow.screening.hold_out import fingerprints
+from xraybow.screening.opaque import LEAST_OPACITY, OpaqueAlarm, densest_region
 from xraybow.screening.thresholds import NO_SCORE, Alarm, ThresholdReport
 from xraybow.screening.verdict import examine
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from xraybow.screening.model import ScanModel
 
 _SUSPECTS = 10
+_MOST_OPACITIES = 250
 
 
 class ScoredBags(NamedTuple):
@@ -62,13 +64,24 @@ class Tuning(NamedTuple):
 
 
 def fit_opaque_alarm(
-    clean: ScoredBags, threats: ScoredBags, rate: float, size: float
+    model: "ScanModel", clean: ScoredBags, threats: Sequence[Scan], rate: float, size: float
 ) -> OpaqueAlarm:
-    """An alarm for regions denser than those of nearly all these bags, which set nothing else."""
-    opacities = clean.opacities
+    """An alarm for regions denser than those of nearly all these training bags.
+
+    The threat scans count only where the clean bags are too few to show what is usual.
+    """
+
+    def opacity(scan: Scan) -> float:
+        try:
+            return densest_region(model.input_spec_.validated(scan), size)[0]
+        except InputError:
+            return 0.0
+
+    opacities = clean.opacities.tolist()
     if len(opacities) * rate < 1:
-        opacities = np.r_[opacities, threats.opacities]
-    usual = np.quantile(opacities, 1 - thresholds.OPAQUE_SHARE * rate) if len(opacities) else 0
+        sample = threats[:: len(threats) // _MOST_OPACITIES + 1]
+        opacities += parallel_map(opacity, sample, model.n_jobs)
+    usual = np.quantile(opacities, 1 - thresholds.OPAQUE_SHARE * rate)
     return OpaqueAlarm(max(float(usual), LEAST_OPACITY), size)
 
 
@@ -108,6 +121,7 @@ def fit_thresholds(
         not_screened=len(clean.refusals),
         suspects=_suspects([clean, *other_clean], model.classes_, limits),
         threat_scores=threat_scores,
+        fingerprints=fingerprints(clean.scans, model.n_jobs),
     )
     return Tuning(alarms, opaque_alarm, report)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from xraybow.core.errors import InputError, require_known
 from xraybow.core.scan import Detection, Scan, single_views
-from xraybow.screening.opaque import densest_region
+from xraybow.screening.opaque import DEFAULT_ALARM, OpaqueAlarm, densest_region
 from xraybow.screening.thresholds import NO_SCORE
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ def screen_scan(
     """
     limits = resolve_thresholds(model, thresholds)
     files = tuple(view.file_name for view in scan.views)
-    shield = model.opaque_alarm_
+    shield = opaque_alarm_of(model)
     try:
         scores, detections, densest = examine(model, scan, shield and shield.size, scale)
     except InputError as error:
@@ -127,6 +127,11 @@ def examine(
     opacity, view, box = densest_region(checked, opaque_size)
     densest = Detection(scan.name, OPAQUE, float(opacity), {view: box})
     return Findings(scores, detections, _in_scan(densest, 0, scale))
+
+
+def opaque_alarm_of(model: "ScanModel") -> OpaqueAlarm | None:
+    """The model's own, or for a model of pseudo-colour scans that has none, the usual one."""
+    return model.opaque_alarm_ or (DEFAULT_ALARM if model.input_spec_.kinds == ["colour"] else None)
 
 
 def resolve_thresholds(model: "ScanModel", given: Thresholds = None) -> dict[str, float | None]:

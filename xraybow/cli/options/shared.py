@@ -36,9 +36,18 @@ def add_cluster(command: argparse.ArgumentParser) -> None:
     )
 
 
+def add_unlabelled_clean(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--unlabelled-clean",
+        action="store_true",
+        help="images of the data set that have no annotation are clean bags",
+    )
+
+
 def add_scoring(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("--data", type=Path, metavar="PATH", help="a data set (default: simulated bags)")
+    add_unlabelled_clean(command)
     add_output(command)
     add("--views", type=at_least(1), metavar="N", help="use only the first N views")
     add("--classes", type=name_list, metavar="A,B", help="default: all")
@@ -72,6 +81,12 @@ def seed(text: str) -> int:
 def positive(text: str) -> float:
     if not 0 < float(text) < math.inf:
         raise argparse.ArgumentTypeError("must be a positive number")
+    return float(text)
+
+
+def rate(text: str) -> float:
+    if not 0 < float(text) < 1:
+        raise argparse.ArgumentTypeError("must lie between 0 and 1, as 0.05 does for 5%")
     return float(text)
 
 
