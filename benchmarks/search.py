@@ -12,7 +12,7 @@ from benchmarks.common import header, parts, row, timed
 from xraybow.core.scan import Dataset, View, as_scans
 from xraybow.detection import SubwindowDetector
 from xraybow.detection.ess.locating import Locator
-from xraybow.detection.ess.problem import Example, Localisation
+from xraybow.detection.ess.problem import Example, LocalisationProblem
 from xraybow.encoding import BagOfWords, Words
 from xraybow.search import Points, best_box, best_linked_boxes
 from xraybow.simulation import scanner, simulate_dataset
@@ -138,7 +138,7 @@ def four_views() -> None:
 class DlibProblem:
     """The same oracle, in dlib's interface. `converting` adds up the cost of its vector type."""
 
-    def __init__(self, problem: Localisation, C: float, epsilon: float) -> None:
+    def __init__(self, problem: LocalisationProblem, C: float, epsilon: float) -> None:
         import dlib
 
         self._problem, self._vector, self.converting = problem, dlib.vector, 0.0
@@ -191,11 +191,11 @@ def training() -> None:
             )
             for view, each in pairs
         ]
-        problem = Localisation(examples, model.encoder_.spacing_, model.encoder_.n_bins_)
+        problem = LocalisationProblem(examples, model.encoder_.spacing_, model.encoder_.n_bins_)
         everything = np.arange(len(examples))
 
         def objective(
-            w: np.ndarray, problem: Localisation = problem, all_: np.ndarray = everything
+            w: np.ndarray, problem: LocalisationProblem = problem, all_: np.ndarray = everything
         ) -> float:
             values = problem.loss_augmented_inference(all_, w, np.full(len(all_), -1e30))[1]
             return float(

@@ -13,9 +13,9 @@ from xraybow._runtime.jit import compiled
 from xraybow.core import boxes
 from xraybow.core.geometry import Geometry
 from xraybow.search import Points, SizeLimits
-from xraybow.search.approximate import LEEWAY, close_views
+from xraybow.search.approximate import REFINEMENT_RANGE, close_views
 from xraybow.search.grid import cell_limits
-from xraybow.search.sections import tunnel
+from xraybow.search.tunnel_grid import tunnel_grid
 
 MAX_STEPS = 12_000_000
 
@@ -124,15 +124,15 @@ def _search_5d(
 
 
 class PaperSearch:
-    """Section 4.1 of Bastan et al. (2013), on the cells that xraybow's 3D search uses."""
+    """EllipseTables 4.1 of Bastan et al. (2013), on the cells that xraybow's 3D search uses."""
 
     def __init__(self, geometry: Geometry, step_mm: float, cell: float) -> None:
-        self._space, self._cell = tunnel(geometry, step_mm, circular=True), cell
+        self._space, self._cell = tunnel_grid(geometry, step_mm, circular=True), cell
         self._close = close_views(geometry)
         x, y = self._space.centres.T
         order, shape = np.lexsort([x, y]), (len(set(y)), len(set(x)), -1)
-        self._middles = self._space.section.middles[order].reshape(shape)
-        self._zooms = np.sqrt(self._space.section.to_squares[order, :, 0]).reshape(shape)
+        self._middles = self._space.ellipses.projections[order].reshape(shape)
+        self._zooms = np.sqrt(self._space.ellipses.to_squares[order, :, 0]).reshape(shape)
 
     def __call__(self, views: Sequence[Points], limits: Sequence[SizeLimits]) -> float:
         edges, height = self._space.boundaries, int(np.ceil(views[0].shape[0] / self._cell))
@@ -151,7 +151,7 @@ class PaperSearch:
         for v, table in enumerate(tables):
             middle, half = self._middles[y, x, v], round(k * self._zooms[y, x, v])
             box = np.array([middle - half, z - h // 2, middle + half, z + (h + 1) // 2])
-            slack = np.tile(boxes.sizes(box) * LEEWAY, 2).astype(int)
+            slack = np.tile(boxes.sizes(box) * REFINEMENT_RANGE, 2).astype(int)
             ranges = np.column_stack([box - slack, box + slack])
             if v not in self._close:
                 ranges[0], ranges[2] = middle - widths[v, ::-1] // 2, middle + widths[v] // 2

@@ -3,16 +3,18 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
+from sklearn.cluster import KMeans
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import xraybow
 from xraybow import InputError
 from xraybow.core.scan import Annotation, Scan, View
+from xraybow.datasets.images import encode_image, file_view
 from xraybow.encoding import BagOfWords
 from xraybow.encoding.extraction import choose_spacing
 from xraybow.svm import KernelSVM
-from xraybow.vocabulary import Vocabulary
+from xraybow.vocabulary import Vocabulary, _lloyd
 
 
 def spots(rng, label):
@@ -71,3 +73,71 @@ def test_the_working_resolution_follows_the_objects():
         )
 
     assert spacing(300) == pytest.approx(3 * spacing(100), abs=2)
+
+
+@pytest.mark.parametrize("repeated_starts", [0, 1])
+def test_k_means_equals_scikit_learns(rng, repeated_starts):
+    points = rng.normal(0, 1, (600, 5)).astype(np.float32)
+    starts = points[np.r_[np.zeros(repeated_starts, int), :20]]
+    theirs = KMeans(len(starts), init=starts, max_iter=8, tol=0).fit(points).cluster_centers_
+    assert _lloyd(points, starts, 8) == pytest.approx(theirs, abs=1e-4)
+
+
+def test_fewer_distinct_descriptors_than_words_still_quantise():
+    X = np.repeat(np.eye(3), 4, axis=0)
+    vocabulary = Vocabulary(10).fit(X)
+    assert vocabulary.words_[vocabulary.predict(X)] == pytest.approx(X, abs=1e-5)
+
+
+def centre_colours(image, frames):
+    x, y = np.rint(frames.xy).astype(int).T
+    return image[y, x]
+
+
+@pytest.mark.parametrize("feature", [centre_colours, ("heslap", centre_colours)])
+def test_a_users_descriptor_function_works_in_a_pipeline(rng, feature):
+    labels = np.arange(16) % 2
+    images = [spots(rng, label) for label in labels]
+    blank = np.full((64, 64, 3), 255, np.uint8)
+    pipeline = clone(make_pipeline(BagOfWords(feature, n_words=3, spacing=6), KernelSVM()))
+    pipeline.fit([*images[:10], blank], [*labels[:10], 0])
+    assert pipeline.score(images[10:], labels[10:]) == 1
+    assert not pipeline[0].transform([blank]).any()
+
+
+def test_a_users_function_gets_frames_in_the_pixels_of_the_image():
+    y, x = np.mgrid[:200, :300]
+    image = 1 - 0.8 * np.exp(-((x - 210) ** 2 + (y - 120) ** 2) / (2 * 9**2))
+    feature = ("heslap", lambda _, frames: np.column_stack([frames.xy, frames.scale]))
+    (word,) = BagOfWords(feature, n_words=1, spacing=16).fit([image]).dictionaries_[0][0].words_
+    assert word == pytest.approx([210, 120, 9], abs=0.8)
+
+
+def test_a_users_function_is_never_cached(rng, tmp_path):
+    path = tmp_path / "a.png"
+    path.write_bytes(encode_image(spots(rng, 0), ".png"))
+    scans = [Scan("a", (file_view("a", {"colour": path}, None),))]
+    for feature, cached in ((centre_colours, False), ("cspin", True)):
+        BagOfWords(feature, n_words=2, spacing=4, cache=tmp_path / "cache").fit_transform(scans)
+        assert (tmp_path / "cache").exists() == cached
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ({"feature": "sfit"}, "unknown descriptor 'sfit'"),
+        ({"feature": "grid@x-sift"}, "the number after @"),
+        ({"feature": ("hesslap", centre_colours)}, "unknown detector 'hesslap'"),
+        ({"feature": ["sift", "cspin"]}, "a string, a function or a pair"),
+        ({"feature": lambda image, frames: np.ones((3, 2))}, "one row for each"),
+        ({"n_words": 2.5}, "n_words must be a positive whole number"),
+        ({"spacing": -4}, "spacing must be"),
+        ({"classes": "gun"}, "a list of names"),
+    ],
+)
+def test_a_bad_setting_is_refused_before_and_after_fitting(rng, setting, cause):
+    images = [spots(rng, 0)]
+    encoder = BagOfWords(n_words=2, spacing=4).fit(images).set_params(**setting)
+    for call in (encoder.transform, encoder.fit):
+        with pytest.raises(InputError, match=cause):
+            call(images)

@@ -11,7 +11,7 @@ from xraybow.core import boxes
 from xraybow.core.geometry import Geometry
 from xraybow.search import SizeLimits, approximate_linked_boxes, best_linked_boxes
 from xraybow.search.approximate import close_views
-from xraybow.search.sections import tunnel
+from xraybow.search.tunnel_grid import tunnel_grid
 from xraybow.simulation import scanner
 
 KINDS = ["normal", "ties", "negative", "none", "duplicates"]
@@ -49,10 +49,10 @@ def test_shared_interval_search_equals_exhaustive_search(kind, count):
 
 def every_outline(space):
     """Each allowed cross-section's (left, right) cell in each view, from the tables alone."""
-    section, sizes = space.section, np.array([len(b) - 1 for b in space.boundaries])
+    section, sizes = space.ellipses, np.array([len(b) - 1 for b in space.boundaries])
     outlines = []
-    for centre, middles in enumerate(section.middles):
-        for ks in itertools.product(range(1, sizes.max() // 2 + 1), repeat=section.references):
+    for centre, middles in enumerate(section.projections):
+        for ks in itertools.product(range(1, sizes.max() // 2 + 1), repeat=section.n_references):
             squares = np.r_[np.square(ks), np.zeros(3 - len(ks))]
             xx, xy, yy = section.to_matrix[centre] @ squares
             half = (np.sqrt((section.to_squares[centre] @ squares).clip(0)) + 0.5).astype(int)
@@ -65,7 +65,7 @@ def every_outline(space):
 @pytest.mark.parametrize(("count", "circular"), [(2, False), (3, False), (4, False), (3, True)])
 def test_search_in_3d_equals_exhaustive_search(count, circular):
     geometry = scanner().select_views(range(count))
-    space = tunnel(geometry, 70, circular)
+    space = tunnel_grid(geometry, 70, circular)
     outlines = every_outline(space)
     for kind, seed in itertools.product(KINDS, range(4)):
         views = random_views(kind, seed, count, (6, 704))
@@ -82,9 +82,12 @@ def test_search_in_3d_equals_exhaustive_search(count, circular):
 
 def shadows(geometry, centre, radii, turn, belt):
     """Views in which a turned elliptical cylinder is positive and all else negative."""
-    around = np.linspace(0, 2 * np.pi, 200)
+    candidate_edges = np.linspace(0, 2 * np.pi, 200)
     rotation = np.array([[np.cos(turn), np.sin(turn)], [-np.sin(turn), np.cos(turn)]])
-    outline = centre + np.column_stack([np.cos(around), np.sin(around)]) * radii @ rotation
+    outline = (
+        centre
+        + np.column_stack([np.cos(candidate_edges), np.sin(candidate_edges)]) * radii @ rotation
+    )
     xy = np.mgrid[1:700:3, 1:300:3].reshape(2, -1).T
     views, truth = [], []
     for v, view in enumerate(geometry.views):

@@ -7,7 +7,7 @@ import pytest
 from scipy.optimize import LinearConstraint, minimize
 
 from xraybow.core import boxes
-from xraybow.detection.ess.problem import Example, Localisation
+from xraybow.detection.ess.problem import Example, LocalisationProblem
 from xraybow.ssvm import NSlackSVM
 
 SIDE, WORDS = 4, 5
@@ -68,7 +68,7 @@ def test_objective_equals_an_independent_qp_solver(seed, C):
         method="SLSQP",
         options={"ftol": 1e-11, "maxiter": 500},
     )
-    learner = NSlackSVM(Localisation(made, 1, WORDS))
+    learner = NSlackSVM(LocalisationProblem(made, 1, WORDS))
     w = learner.fit(C, tolerance=1e-6)
     assert objective(w, constraints, C) == pytest.approx(C * reference.fun, rel=1e-5)
     assert learner.primal_curve[-1] == pytest.approx(C * reference.fun, rel=1e-5)
@@ -77,7 +77,7 @@ def test_objective_equals_an_independent_qp_solver(seed, C):
 
 def test_many_clean_views_count_as_much_as_the_objects():
     made = examples(0)
-    plain, swamped = (Localisation(made + made[::3] * n, 1, WORDS) for n in (1, 5))
+    plain, swamped = (LocalisationProblem(made + made[::3] * n, 1, WORDS) for n in (1, 5))
     objectives = []
     for problem in (plain, swamped):
         learner = NSlackSVM(problem)
@@ -87,14 +87,14 @@ def test_many_clean_views_count_as_much_as_the_objects():
 
 
 def test_a_warm_start_on_a_subset_reaches_that_subsets_optimum():
-    problem, subset = Localisation(examples(0, 60), 1, WORDS), np.arange(0, 60, 2)
+    problem, subset = LocalisationProblem(examples(0, 60), 1, WORDS), np.arange(0, 60, 2)
     warm, cold = NSlackSVM(problem), NSlackSVM(problem)
     warm.fit(5.0)
     assert warm.fit(0.5, subset, 1e-7) == pytest.approx(cold.fit(0.5, subset, 1e-7), abs=2e-3)
 
 
 def test_a_restored_learner_does_not_start_over():
-    problem = Localisation(examples(1, 30), 1, WORDS)
+    problem = LocalisationProblem(examples(1, 30), 1, WORDS)
     first, second = NSlackSVM(problem), NSlackSVM(problem)
     first.fit(1.0, tolerance=1e-3)
     second.restore(first.state())
@@ -103,12 +103,12 @@ def test_a_restored_learner_does_not_start_over():
 
 
 def test_weights_do_not_depend_on_the_number_of_workers():
-    problem = Localisation(examples(2, 80), 1, WORDS)
+    problem = LocalisationProblem(examples(2, 80), 1, WORDS)
     assert np.array_equal(NSlackSVM(problem, 1).fit(1.0), NSlackSVM(problem, 3).fit(1.0))
 
 
 def test_other_objects_in_the_image_are_disregarded():
     bins, other = np.zeros((len(CELLS), 1), np.uint16), np.array([[1, 1, 3, 3]])
-    problem = Localisation([Example(CELLS, bins, np.array([0, 0, 2, 2]), other)], 1, 1)
+    problem = LocalisationProblem([Example(CELLS, bins, np.array([0, 0, 2, 2]), other)], 1, 1)
     whole = problem.joint_feature(np.array([0]), np.array([[0, 0, 4, 4]])).toarray()
     assert whole[0, 0] == pytest.approx(13 / 4)

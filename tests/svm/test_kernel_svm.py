@@ -3,6 +3,7 @@ import pytest
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from xraybow import InputError
 from xraybow.evaluation.folds import assign_folds
 from xraybow.kernels import KERNELS
 from xraybow.svm import KernelSVM
@@ -47,6 +48,51 @@ def test_folds_keep_bags_whole_and_balanced(rng):
     assert assign_folds(groups < 2, 3, 0, groups) is None
 
 
-@parametrize_with_checks([KernelSVM(), KernelSVM("rbf")])
+@pytest.mark.parametrize("name", ["intersection", "rbf"])
+@pytest.mark.parametrize("class_weight", ["balanced", {1: 6.0}])
+def test_class_weights_agree_with_libsvm(name, class_weight, rng):
+    (X, y), (unseen, _) = histograms(rng, 400), histograms(rng, 200)
+    kept = (y == 0) | (np.arange(400) < 60)
+    X, y = X[kept], y[kept]
+    model = KernelSVM(name, C=1, class_weight=class_weight).fit(X, y)
+    settings = {"gamma": model.functions_[0].gamma} if name == "rbf" else {}
+    exact = SVC(C=1, kernel="precomputed", class_weight=class_weight)
+    exact.fit(KERNELS[name](X, **settings), y)
+    expected = exact.decision_function(KERNELS[name](unseen, X, **settings))
+    assert model.decision_function(unseen) == pytest.approx(expected, abs=0.12)
+    unweighted = KernelSVM(name, C=1).fit(X, y)
+    assert abs(unweighted.decision_function(unseen) - expected).max() > 0.2
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ({"kernel": "intersecton"}, "unknown kernel"),
+        ({"C": 0}, "C must be positive"),
+        ({"class_weight": "balance"}, "a dict or 'balanced'"),
+        ({"class_weight": {1: -1}}, "must be positive"),
+    ],
+)
+def test_a_bad_setting_is_refused_before_and_after_fitting(rng, setting, cause):
+    X, y = histograms(rng, 20)
+    model = KernelSVM().fit(X, y).set_params(**setting)
+    for call in (lambda: model.predict(X), lambda: model.fit(X, y)):
+        with pytest.raises(InputError, match=cause):
+            call()
+
+
+def test_a_weight_for_an_unknown_class_is_refused(rng):
+    with pytest.raises(InputError, match="names 'gun'"):
+        KernelSVM(class_weight={"gun": 2}).fit(*histograms(rng, 20))
+
+
+def inapplicable_checks(estimator):
+    negative = {"check_class_weight_classifiers": "its data is negative, whatever the tags say"}
+    return {} if estimator.kernel == "rbf" else negative
+
+
+@parametrize_with_checks(
+    [KernelSVM(), KernelSVM("rbf")], expected_failed_checks=inapplicable_checks
+)
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)

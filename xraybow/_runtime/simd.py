@@ -2,7 +2,10 @@
 
 It vectorises a loop over memory, but will not keep a row of sums in registers across an outer
 loop, nor vectorise a running minimum. `load` gives `WIDE` float32 or `DOUBLES` float64 as one
-value that stays in registers. Arithmetic, `min` and `max` work on it lane by lane.
+value that stays in registers. Arithmetic, `minimum` and `maximum` work on it lane by lane.
+
+Each intrinsic is given with the NumPy expression that it equals, which runs in its place when the
+JIT is disabled.
 """
 
 import operator
@@ -13,9 +16,9 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
-from xraybow._runtime.jit import allocating_inline, inline
+from xraybow._runtime.jit import allocating_inline, inline, intrinsic
 
 LANES, WIDE, DOUBLES = 8, 64, 8
 """`WIDE` is four AVX-512 registers or eight of AVX2, enough to hide an addition's latency."""
@@ -28,20 +31,20 @@ class _Vector(numba.types.Type):
         super().__init__(f"vector of {number}")
 
 
-register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.llvm))
+register_model(_Vector)(lambda manager, vector: models.PrimitiveModel(manager, vector, vector.llvm))
 
 
 def pointer_into(
-    kind: Any, context: Any, builder: Any, signature: Any, arguments: Any, k: int = 0
+    vector: Any, context: Any, builder: Any, signature: Any, arguments: Any, k: int = 0
 ) -> Any:
-    """To a `kind` of value in the array that is argument `k`, at the position that follows it."""
+    """To a `vector` of value in the array that is argument `k`, at the position that follows it."""
     data = context.make_array(signature.args[k])(context, builder, arguments[k]).data
-    return builder.bitcast(builder.gep(data, [arguments[k + 1]]), kind.as_pointer())
+    return builder.bitcast(builder.gep(data, [arguments[k + 1]]), vector.as_pointer())
 
 
-def broadcast_value(builder: Any, kind: Any, value: Any) -> Any:
-    first = builder.insert_element(kind(None), value, ir.IntType(32)(0))
-    return shuffled(builder, first, first, [0] * kind.count)
+def broadcast_value(builder: Any, vector: Any, value: Any) -> Any:
+    first = builder.insert_element(vector(None), value, ir.IntType(32)(0))
+    return shuffled(builder, first, first, [0] * vector.count)
 
 
 def shuffled(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
@@ -52,7 +55,7 @@ def _arithmetic(name: str, builder: Any, a: Any, b: Any) -> Any:
     return getattr(builder, name)(a, b, flags=["contract"])
 
 
-def _chosen(comparison: str, builder: Any, a: Any, b: Any) -> Any:
+def _select(comparison: str, builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
 
 
@@ -61,24 +64,28 @@ _INSTRUCTIONS: dict[Callable[..., Any], Callable[[Any, Any, Any], Any]] = {
     operator.sub: partial(_arithmetic, "fsub"),
     operator.mul: partial(_arithmetic, "fmul"),
     operator.truediv: partial(_arithmetic, "fdiv"),
-    min: partial(_chosen, "<"),
-    max: partial(_chosen, ">"),
+    min: partial(_select, "<"),
+    max: partial(_select, ">"),
 }
 
 
-@intrinsic
-def load(_context: Any, array: Any, at: Any) -> Any:
-    """The values from position `at` of a contiguous array, as if it were flat."""
-    kind = _Vector(array.dtype)
+def _n_lanes(values: Any) -> int:
+    return WIDE if np.result_type(values) == np.float32 else DOUBLES
+
+
+@intrinsic(lambda array, position: array.reshape(-1)[position:][: _n_lanes(array)].copy())
+def load(_context: Any, array: Any, position: Any) -> Any:
+    """The values from position `position` of a contiguous array, as if it were flat."""
+    vector = _Vector(array.dtype)
 
     def emit(context: Any, builder: Any, *call: Any) -> Any:
-        return builder.load(pointer_into(kind.llvm, context, builder, *call), align=4)
+        return builder.load(pointer_into(vector.llvm, context, builder, *call), align=4)
 
-    return kind(array, numba.intp), emit
+    return vector(array, numba.intp), emit
 
 
-@intrinsic
-def store(_context: Any, array: Any, at: Any, values: Any) -> Any:
+@intrinsic(lambda array, position, values: np.put(array, position + np.arange(len(values)), values))
+def store(_context: Any, array: Any, position: Any, values: Any) -> Any:
     """The reverse of `load`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -89,19 +96,19 @@ def store(_context: Any, array: Any, at: Any, values: Any) -> Any:
     return numba.void(array, numba.intp, _Vector(array.dtype)), emit
 
 
-@intrinsic
+@intrinsic(lambda value: np.full(_n_lanes(value), value))
 def repeated(_context: Any, value: Any) -> Any:
     """One float32 or float64 in every lane."""
-    kind = _Vector(value)
+    vector = _Vector(value)
 
     def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return broadcast_value(builder, kind.llvm, arguments[0])
+        return broadcast_value(builder, vector.llvm, arguments[0])
 
-    return kind(value), emit
+    return vector(value), emit
 
 
-@intrinsic
-def final(_context: Any, values: Any) -> Any:
+@intrinsic(lambda values: values[-1])
+def last_lane(_context: Any, values: Any) -> Any:
     """The last lane of float64 values."""
 
     def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
@@ -110,10 +117,10 @@ def final(_context: Any, values: Any) -> Any:
     return numba.float64(values), emit
 
 
-def _running(function: Callable[..., Any], neutral: float) -> Any:
+def _prefix_scan(function: Callable[..., Any], ufunc: np.ufunc, neutral: float) -> Any:
     """An intrinsic that applies `function` to each float64 lane and all those before it."""
 
-    @intrinsic
+    @intrinsic(ufunc.accumulate)
     def accumulated(_context: Any, values: Any) -> Any:
         def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
             total, padding = arguments[0], values.llvm([neutral] * DOUBLES)
@@ -128,11 +135,12 @@ def _running(function: Callable[..., Any], neutral: float) -> Any:
     return accumulated
 
 
-running_min, running_max = _running(min, 1e308), _running(max, -1e308)
+running_min = _prefix_scan(min, np.minimum, neutral=1e308)
+running_max = _prefix_scan(max, np.maximum, neutral=-1e308)
 
 
 def _overload_for_vectors(function: Callable[..., Any]) -> None:
-    @intrinsic
+    @intrinsic(function)
     def applied(_context: Any, a: Any, b: Any) -> Any:
         return a(a, a), lambda _, builder, _signature, pair: _INSTRUCTIONS[function](builder, *pair)
 
@@ -144,36 +152,47 @@ def _overload_for_vectors(function: Callable[..., Any]) -> None:
 for _function in _INSTRUCTIONS:
     _overload_for_vectors(_function)
 
+minimum: Callable[..., Any] = np.minimum if numba.config.DISABLE_JIT else min
+maximum: Callable[..., Any] = np.maximum if numba.config.DISABLE_JIT else max
+
 
 @allocating_inline
 def aligned_zeros(count: int) -> np.ndarray:
     """float32 that starts on a cache line, so that no register's load spans two."""
-    spare = np.zeros(count + 16, np.float32)
-    start = -np.intp(spare.ctypes.data) % 64 // 4
-    return spare[start : start + count]
+    padded = np.zeros(count + 16, np.float32)
+    start = -np.intp(padded.ctypes.data) % 64 // 4
+    return padded[start : start + count]
 
 
-@intrinsic
-def add_lanes(_context: Any, target: Any, at: Any, source: Any, start: Any, gain: Any) -> Any:
-    """`target[at:at + LANES] += gain * source[start:start + LANES]` as one instruction.
+def _add_lanes_in_python(
+    target: np.ndarray, position: int, source: np.ndarray, start: int, gain: np.float32
+) -> None:
+    target[position : position + LANES] += gain * source[start : start + LANES]
+
+
+@intrinsic(_add_lanes_in_python)
+def add_lanes(_context: Any, target: Any, position: Any, source: Any, start: Any, gain: Any) -> Any:
+    """Add `gain` times `LANES` values of `source` to `target`, as one instruction.
 
     Both arrays are flat and float32. LLVM unrolls a loop this short instead of vectorising it.
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = ir.VectorType(ir.FloatType(), LANES)
-        to, of = (pointer_into(kind, context, builder, signature, arguments, k) for k in (0, 2))
-        gains = broadcast_value(builder, kind, arguments[4])
-        step = _arithmetic("fmul", builder, gains, builder.load(of, align=4))
-        builder.store(_arithmetic("fadd", builder, builder.load(to, align=4), step), to, align=4)
+        vector = ir.VectorType(ir.FloatType(), LANES)
+        target_pointer = pointer_into(vector, context, builder, signature, arguments, 0)
+        source_pointer = pointer_into(vector, context, builder, signature, arguments, 2)
+        gains = broadcast_value(builder, vector, arguments[4])
+        step = _arithmetic("fmul", builder, gains, builder.load(source_pointer, align=4))
+        total = _arithmetic("fadd", builder, builder.load(target_pointer, align=4), step)
+        builder.store(total, target_pointer, align=4)
         return context.get_dummy_value()
 
     return numba.void(target, numba.intp, source, numba.intp, numba.float32), emit
 
 
-@intrinsic
-def eight_bytes(_context: Any, data: Any, at: Any) -> Any:
-    """`data[at:at + 8]` of a flat uint8 array as one little-endian number, at any alignment."""
+@intrinsic(lambda data, position: np.frombuffer(data, "<i8", 1, position)[0])
+def eight_bytes(_context: Any, data: Any, position: Any) -> Any:
+    """Eight values of a flat uint8 array as one little-endian number, at any alignment."""
 
     def emit(context: Any, builder: Any, *call: Any) -> Any:
         return builder.load(pointer_into(ir.IntType(64), context, builder, *call), align=1)
@@ -181,7 +200,7 @@ def eight_bytes(_context: Any, data: Any, at: Any) -> Any:
     return numba.int64(data, numba.intp), emit
 
 
-@intrinsic
+@intrinsic(lambda value: np.float32(value).view(np.int32))
 def _float_bits(_context: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return builder.bitcast(arguments[0], context.get_value_type(numba.int32))

@@ -31,12 +31,12 @@ class FanBeam:
     def __post_init__(self) -> None:
         if np.shape(self.source) != (2,) or np.shape(self.detector)[1:] != (2,):
             raise InputError("'source' must be [x, y], and 'detector' a list of [x, y]")
-        if self.width < 1 or len(self.detector) < 2 or not self._turns_one_way():
+        if self.width < 1 or len(self.detector) < 2 or not self._is_monotonic():
             raise InputError("the detector's points must run one way around the source")
 
-    def _turns_one_way(self) -> bool:
-        turns = np.diff(self._angles(np.array(self.detector)))
-        return bool((turns > 0).all() or (turns < 0).all())
+    def _is_monotonic(self) -> bool:
+        steps = np.diff(self._angles(np.array(self.detector)))
+        return bool((steps > 0).all() or (steps < 0).all())
 
     def _angles(self, xy: np.ndarray) -> np.ndarray:
         ahead = np.mean(self.detector, axis=0) - self.source
@@ -104,13 +104,18 @@ Projection = FanBeam | Projective
 class Geometry:
     """A scanner. The default knows only that image rows follow each other along the belt.
 
-    Attributes
+    Parameters
     ----------
-    belt_axis : `rows` if position along the belt is the image's y, `columns` if it is x.
-    mm_per_line : belt travel per image line, if the belt's speed is known.
-    tunnel : `(x0, y0, x1, y1)`, the cross-section in which objects can lie.
-    views : one projection per view, or none if they are unknown.
-    offsets : for each view, the image line at which it sees z = 0; or none if all are 0.
+    belt_axis : {"rows", "columns"}
+        `rows` if position along the belt is the image's y, `columns` if it is x.
+    mm_per_line : float, optional
+        Belt travel per image line, if the belt's speed is known.
+    tunnel : tuple of 4 floats, optional
+        `(x0, y0, x1, y1)` in millimetres, the cross-section in which objects can lie.
+    views : tuple of FanBeam or Projective, optional
+        One projection per view, or none if they are unknown.
+    offsets : tuple of float, optional
+        For each view, the image line at which it sees z = 0; or none if all are 0.
     """
 
     belt_axis: str = "rows"
@@ -140,7 +145,7 @@ class Geometry:
         values = np.asarray(coordinates, dtype=float)
         if self.belt_axis == "rows":
             return values
-        return values[..., np.arange(values.shape[-1]) ^ 1]
+        return values[..., np.arange(values.shape[-1]) ^ 1]  # swaps each x with its y
 
     def on_belt(self, boxes: ArrayLike, view: int) -> np.ndarray:
         """`to_belt` for a view's boxes, with lines counted from z = 0 so that all views agree."""
@@ -152,7 +157,8 @@ class Geometry:
 
     def solid(self, section: Iterable[float], lines: Iterable[float]) -> tuple[float, ...]:
         """The 3D box of an `(x0, y0, x1, y1)` cross-section between two lines of `on_belt`."""
-        (x0, y0, x1, y1), (z0, z1) = section, (line * (self.mm_per_line or 1) for line in lines)
+        x0, y0, x1, y1 = section
+        z0, z1 = (line * (self.mm_per_line or 1) for line in lines)
         return tuple(map(float, (x0, y0, z0, x1, y1, z1)))
 
     def select_views(self, indices: Sequence[int]) -> "Geometry":

@@ -1,4 +1,8 @@
-"""Bags of visual words for whole scans."""
+"""Bags of visual words (Sivic and Zisserman, 2003; Csurka et al., 2004), for whole scans.
+
+Each local descriptor is quantised to the nearest centre of a k-means vocabulary, and an image is
+the histogram of those words.
+"""
 
 from collections.abc import Collection, Sequence
 from os import PathLike
@@ -14,12 +18,12 @@ from xraybow._runtime.parallel import parallel_map
 from xraybow.core import boxes
 from xraybow.core.errors import InputError
 from xraybow.core.scan import Scan, View, as_scans, class_names
-from xraybow.encoding.extraction import Extractor, choose_spacing, parse_feature
-from xraybow.vocabulary import SAMPLES_PER_WORD, Vocabulary, shares
+from xraybow.encoding.extraction import Extractor, Feature, choose_spacing, feature_sets_of
+from xraybow.vocabulary import SAMPLES_PER_WORD, Vocabulary, l1_normalise, require_count
 
 _VIEWS_PER_ROUND = 48
-_MOST_ROUNDS = 6
-_LEAST_VIEWS_PER_SAMPLE = 48  # no one view gives more than this share of a sample
+_MAX_ROUNDS = 6
+_MIN_VIEWS_PER_SAMPLE = 48  # no one view gives more than this share of a sample
 
 
 class Words(NamedTuple):
@@ -35,24 +39,47 @@ class Words(NamedTuple):
 
 
 class BagOfWords(TransformerMixin, BaseEstimator):
-    """Turns scans, or plain images, into histograms of visual words.
+    """Turn scans, or plain images, into histograms of visual words.
 
-    A dictionary holds one vocabulary per descriptor in `feature`, and their histograms are
+    A dictionary holds one k-means vocabulary per descriptor in `feature`, and their histograms are
     concatenated. Where there are boxes, half of each vocabulary's sample comes from them.
 
     Parameters
     ----------
-    feature : such as `cspin` or `heslap-sift+cspin,super-cspin`.
-    n_words : the size of each vocabulary.
-    classes : learn one dictionary for each of these classes. By default, one for all.
-    spacing : the pixels between dense points, which sets the working resolution.
-        By default it follows from the training data.
-    cache : a folder in which vocabularies and words are kept for later runs.
+    feature : str, callable, or (str, callable)
+        A feature string, such as `cspin` or `heslap-sift+cspin,super-cspin`. Or your own
+        `function(image, frames)`, which returns `(len(frames), size)` descriptors of `Frames` in
+        that image's pixels. It is given a grid, or the points of the detector that it is paired
+        with, and is called from several threads. Its words are neither cached nor saved.
+    n_words : int
+        The size of each vocabulary.
+    classes : sequence of str, optional
+        Learn one dictionary for each of these classes. By default, one for all.
+    spacing : int, optional
+        The pixels between dense points, which sets the working resolution. By default it follows
+        from the training data.
+    n_jobs : int
+        Threads to use; -1 is one per core.
+    random_state : int, optional
+        Seeds the sample and k-means.
+    cache : str or path-like, optional
+        A folder in which vocabularies and words are kept for later runs.
+
+    Attributes
+    ----------
+    dictionaries_ : list of list of Vocabulary
+        By dictionary, then descriptor.
+    spacing_ : int
+        The spacing in use.
+
+    References
+    ----------
+    .. [1] G. Csurka et al., "Visual categorization with bags of keypoints", ECCV workshop, 2004.
     """
 
     def __init__(
         self,
-        feature: str = "cspin",
+        feature: Feature = "cspin",
         n_words: int = 1000,
         classes: Sequence[str] | None = None,
         spacing: int | None = None,
@@ -69,32 +96,48 @@ class BagOfWords(TransformerMixin, BaseEstimator):
         self.cache = cache
 
     def fit(self, X: Sequence[Scan | np.ndarray], y: object = None) -> Self:
-        """Learn the vocabularies from a bounded sample of `X`."""
-        sources, scans = parse_feature(self.feature), as_scans(X)
+        """Learn the vocabularies from a bounded sample of the descriptors.
+
+        Parameters
+        ----------
+        X : sequence of Scan or ndarray
+            Scans, or grey or RGB images.
+        y : ignored
+            Only for scikit-learn's pipelines.
+
+        Returns
+        -------
+        BagOfWords
+            This estimator, fitted.
+        """
+        self._check_settings()
+        feature_sets, scans = feature_sets_of(self.feature), as_scans(X)
         if not scans:
             raise InputError("there are no training scans")
         self.spacing_ = self.spacing or choose_spacing(scans)
         seed = check_random_state(self.random_state).randint(2**31)
         views = [view for scan in scans for view in scan.views]
-        subjects = [[label] for label in self.classes] if self.classes else [class_names(scans)]
-        extract = Extractor(sources, self.spacing_)
+        label_sets = [[label] for label in self.classes] if self.classes else [class_names(scans)]
+        extract = Extractor(feature_sets, self.spacing_)
 
         def learn(sample: np.ndarray) -> Vocabulary:
             return Vocabulary(self.n_words, random_state=seed).fit(sample)
 
         def learn_all() -> list[list[Vocabulary]]:
-            samples = (self._sample(extract, views, labels, seed) for labels in subjects)
+            samples = (self._sample(extract, views, labels, seed) for labels in label_sets)
             return [parallel_map(learn, each, self.n_jobs) for each in samples]
 
-        if self.cache and (images := content(views)):
-            marks = [view.objects for view in views]
-            key = digest(images, marks, sources, self.spacing_, self.n_words, subjects, seed)
+        if self.cache and (images := self._cacheable_content(views)):
+            annotations = [view.objects for view in views]
+            key = digest(
+                images, annotations, feature_sets, self.spacing_, self.n_words, label_sets, seed
+            )
             self.dictionaries_ = cached(self.cache, key, learn_all)
         else:
             self.dictionaries_ = learn_all()
         vocabularies = (each for dictionary in self.dictionaries_ for each in dictionary)
-        arrays = (a.tobytes() for each in vocabularies for a in (each.axes_, each.scorer_))
-        self.digest_ = digest(sources, self.spacing_, *arrays)
+        arrays = (array.tobytes() for each in vocabularies for array in (each.axes_, each.scorer_))
+        self.digest_ = digest(feature_sets, self.spacing_, *arrays)
         return self
 
     @property
@@ -109,25 +152,38 @@ class BagOfWords(TransformerMixin, BaseEstimator):
     def encode(self, view: View) -> Words:
         """The words of one view, under every dictionary."""
         check_is_fitted(self, "dictionaries_")
-        if self.cache and (image := content([view])):
+        if self.cache and (image := self._cacheable_content([view])):
             key = digest(image, self.digest_)
             return Words(*cached(self.cache, key, lambda: self._encode(view)))
         return self._encode(view)
 
+    def _check_settings(self) -> None:
+        feature_sets_of(self.feature)
+        require_count("n_words", self.n_words)
+        if self.spacing is not None:
+            require_count("spacing", self.spacing)
+        if isinstance(self.classes, str):
+            raise InputError(f"classes must be a list of names, such as [{self.classes!r}]")
+
+    def _cacheable_content(self, views: Sequence[View]) -> str | None:
+        """A user's function can change between runs unseen, so its results are never cached."""
+        return content(views) if isinstance(self.feature, str) else None
+
     def _encode(self, view: View) -> Words:
-        sources, shape = Extractor(parse_feature(self.feature), self.spacing_)(view)
-        xy = np.concatenate([source.xy for source in sources])
-        depth = max(len(source.descriptors) for source in sources)
+        features, shape = Extractor(feature_sets_of(self.feature), self.spacing_)(view)
+        xy = np.concatenate([each.xy for each in features])
+        n_slots = max(len(each.descriptors) for each in features)
         dtype = np.promote_types(np.uint16, np.min_scalar_type(self.n_bins_))
-        indices = np.full((len(self.dictionaries_), len(xy), depth), self.n_bins_, dtype)
+        indices = np.full((len(self.dictionaries_), len(xy), n_slots), self.n_bins_, dtype)
         start = channel = 0
-        for source in sources:
-            for slot, descriptors in enumerate(source.descriptors):
+        for each in features:
+            points = slice(start, start + len(each.xy))
+            for slot, descriptors in enumerate(each.descriptors):
                 for words, dictionary in zip(indices, self.dictionaries_):
                     nearest = dictionary[channel].predict(descriptors)
-                    words[start : start + len(nearest), slot] = nearest + channel * self.n_words
+                    words[points, slot] = nearest + channel * self.n_words
                 channel += 1
-            start += len(source.xy)
+            start = points.stop
         return Words(xy, indices, shape)
 
     def count(self, scan: Scan) -> np.ndarray:
@@ -141,32 +197,47 @@ class BagOfWords(TransformerMixin, BaseEstimator):
         return np.array(counts, np.int32).reshape(shape)
 
     def transform(self, X: Sequence[Scan | np.ndarray]) -> np.ndarray:
-        """One histogram for each scan, over all its views. Each vocabulary's part sums to 1."""
+        """Compute one histogram for each scan, over all its views.
+
+        Parameters
+        ----------
+        X : sequence of Scan or ndarray
+            Scans, or grey or RGB images.
+
+        Returns
+        -------
+        ndarray of shape (n, n_vocabularies * n_words), float32
+            Each vocabulary's part sums to 1, or to 0 for a blank image.
+        """
+        self._check_settings()
         counts = parallel_map(self.count, as_scans(X), self.n_jobs, "features", remote=True)
-        return np.array([shares(each.sum(axis=0)).reshape(-1) for each in counts])
+        return np.array([l1_normalise(each.sum(axis=0)).reshape(-1) for each in counts])
 
     def _sample(
         self, extract: Extractor, views: Sequence[View], labels: Collection[str], seed: int
     ) -> list[np.ndarray]:
         """Descriptors of each kind, from the boxes of `labels` and from anywhere around them."""
         wanted = SAMPLES_PER_WORD * self.n_words
-        quota = -(-wanted // min(len(views), _LEAST_VIEWS_PER_SAMPLE))
-        least = wanted // len(views)  # what a small data set must give from each view
+        quota = -(-wanted // min(len(views), _MIN_VIEWS_PER_SAMPLE))
+        min_quota = wanted // len(views)  # what a small data set must give from each view
         order = np.random.default_rng(seed).permutation(len(views))
-        has_box = [any(len(views[i].boxes(label)) for label in labels) for i in order]
-        order = order[np.argsort(np.logical_not(has_box), kind="stable")]
+        lacks_box = [not any(len(views[i].boxes(label)) for label in labels) for i in order]
+        order = order[np.argsort(lacks_box, kind="stable")]
 
         def draw(index: int) -> list[np.ndarray]:
-            random, drawn = np.random.default_rng([seed, index]), []
-            for xy, descriptors in extract(views[index])[0]:
+            rng = np.random.default_rng([seed, index])
+            true_boxes = [box for label in labels for box in views[index].boxes(label)]
+            features, _ = extract(views[index])
+            drawn = []
+            for xy, descriptors in features:
                 on_object = np.zeros(len(xy), bool)
-                for box in (box for label in labels for box in views[index].boxes(label)):
+                for box in true_boxes:
                     on_object |= boxes.inside(xy, box)
-                inner, outer = (
-                    random.permutation(np.flatnonzero(m)) for m in (on_object, ~on_object)
-                )
-                inner = inner[: max(quota // 2, quota - len(outer))]
-                chosen = np.r_[inner, outer[: max(len(inner), least) if len(inner) else quota]]
+                foreground = rng.permutation(np.flatnonzero(on_object))
+                background = rng.permutation(np.flatnonzero(~on_object))
+                foreground = foreground[: max(quota // 2, quota - len(background))]
+                n_background = max(len(foreground), min_quota) if len(foreground) else quota
+                chosen = np.r_[foreground, background[:n_background]]
                 drawn += [each[chosen] for each in descriptors]
             return drawn
 
@@ -174,10 +245,14 @@ class BagOfWords(TransformerMixin, BaseEstimator):
         for start in range(0, len(order), _VIEWS_PER_ROUND):
             batch = order[start : start + _VIEWS_PER_ROUND].tolist()
             parts += parallel_map(draw, batch, self.n_jobs, "vocabulary")
-            scarcest = min(sum(map(len, kind)) for kind in zip(*parts))
-            if scarcest >= (wanted if start < _MOST_ROUNDS * _VIEWS_PER_ROUND else self.n_words):
+            fewest = min(sum(map(len, kind)) for kind in zip(*parts))
+            enough = wanted if start < _MAX_ROUNDS * _VIEWS_PER_ROUND else self.n_words
+            if fewest >= enough:
                 break
-        return [np.concatenate(kind) for kind in zip(*parts)]
+        # A blank view does not know the size of a user's descriptor.
+        return [
+            np.concatenate([part for part in kind if len(part)] or kind) for kind in zip(*parts)
+        ]
 
 
 def fit_encoder(model: Any, scans: Sequence[Scan]) -> BagOfWords:

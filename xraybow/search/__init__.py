@@ -2,19 +2,21 @@
 
 from xraybow.search.approximate import approximate_linked_boxes
 from xraybow.search.grid import Points, SizeLimits
-from xraybow.search.multi import Linked, best_linked_boxes
-from xraybow.search.refinement import average_nearby
-from xraybow.search.single import Found, best_box, best_boxes, loss_augmented_box
+from xraybow.search.multi import LinkedBoxes, best_linked_boxes
+from xraybow.search.refinement import soft_argmax_boxes
+from xraybow.search.single import ScoredBox, best_box, best_boxes, loss_augmented_box
 
 __all__ = [
-    "Found",
-    "Linked",
+    "LinkedBoxes",
     "Points",
+    "ScoredBox",
     "SizeLimits",
     "approximate_linked_boxes",
-    "average_nearby",
     "best_box",
     "best_boxes",
     "best_linked_boxes",
     "loss_augmented_box",
+    "soft_argmax_boxes",
 ]
+
+Linked, average_nearby = LinkedBoxes, soft_argmax_boxes

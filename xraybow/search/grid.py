@@ -12,15 +12,25 @@ from xraybow._runtime.jit import compiled
 from xraybow.core.errors import InputError
 from xraybow.core.geometry import Geometry
 from xraybow.search import branch_and_bound
-from xraybow.search.max_subarray import NOTHING, Section
+from xraybow.search.branch_and_bound import NO_NODE_LIMIT, UNLIMITED, CellLimits, GridPoints
+from xraybow.search.ellipses import EllipseTables
+from xraybow.search.max_subarray import NO_SCORE
 
 MAX_CELLS = 2**27
-"""The tables take 16 bytes a cell, so this is 2 GiB."""
+"""The integral images take 16 bytes a cell, so this is 2 GiB."""
 
 
 @dataclass(frozen=True)
 class SizeLimits:
-    """The inclusive (least, most) width and height of a box in pixels, and of width / height."""
+    """The sizes that a box may have. Each limit is an inclusive (least, most).
+
+    Parameters
+    ----------
+    width, height : tuple of 2 floats
+        In pixels.
+    aspect : tuple of 2 floats
+        Of width / height.
+    """
 
     width: tuple[float, float] = (0, math.inf)
     height: tuple[float, float] = (0, math.inf)
@@ -37,7 +47,17 @@ class SizeLimits:
 
 
 class Points(NamedTuple):
-    """One view's `(n, 2)` points, their `(n,)` weights, and the image's (height, width)."""
+    """One view's weighted points.
+
+    Parameters
+    ----------
+    xy : ndarray of shape (n, 2)
+        Their positions, in pixels.
+    weights : ndarray of shape (n,)
+        What each adds to a box around it.
+    shape : tuple of 2 ints
+        The image's (height, width).
+    """
 
     xy: np.ndarray
     weights: np.ndarray
@@ -69,12 +89,12 @@ class Optimum(NamedTuple):
 class Grid:
     """The points of several views, in cells. Points outside the grid are left out.
 
-    `places[v]` holds each point's (column, row) in fractions of a cell.
+    `positions[v]` holds each point's (column, row) in fractions of a cell.
     """
 
     def __init__(
         self,
-        places: Sequence[np.ndarray],
+        positions: Sequence[np.ndarray],
         weights: Sequence[np.ndarray],
         widths: Sequence[int],
         height: int,
@@ -85,66 +105,70 @@ class Grid:
                 "search with larger cells"
             )
         starts = np.cumsum([0, *(width + 1 for width in widths)])
-        room = sum(map(len, weights))
-        rows, columns, values = np.empty(room, np.intp), np.empty(room, np.intp), np.empty(room)
-        count = 0
-        for place, weight, width, start in zip(places, weights, widths, starts):
-            given = map(np.ascontiguousarray, (place, weight))
-            count = _place(*given, (width, height, start), rows, columns, values, count)
-        self.cells = branch_and_bound.Cells(
-            rows[:count], columns[:count], values[:count], height, starts
+        capacity = sum(map(len, weights))
+        rows, columns, values = (
+            np.empty(capacity, np.intp),
+            np.empty(capacity, np.intp),
+            np.empty(capacity),
         )
-        self._tables = np.empty((height + 1, 2, starts[-1]))
+        count = 0
+        for position, weight, width, start in zip(positions, weights, widths, starts):
+            given = map(np.ascontiguousarray, (position, weight))
+            count = _append_points(*given, (width, height, start), rows, columns, values, count)
+        self.points = GridPoints(rows[:count], columns[:count], values[:count], height, starts)
+        self._integral = np.empty((height + 1, 2, starts[-1]))
 
     def search(
         self,
-        limits: branch_and_bound.Limits,
+        limits: CellLimits,
         threshold: float = -math.inf,
         max_nodes: int | None = None,
         truth: np.ndarray | None = None,
-        section: Section | None = None,
+        ellipses: EllipseTables | None = None,
     ) -> Optimum:
         """The best boxes that score above `threshold`."""
-        floor = max(float(threshold), NOTHING)
-        budget = 2**62 if max_nodes is None else max(int(max_nodes), 1)
-        score, ceiling, top, bottom, edges, centre = branch_and_bound.search(
-            self.cells, limits, floor, budget, self._tables, truth, section
+        threshold = max(float(threshold), NO_SCORE)
+        budget = NO_NODE_LIMIT if max_nodes is None else max(int(max_nodes), 1)
+        score, upper_bound, top, bottom, edges, centre = branch_and_bound.search(
+            self.points, limits, threshold, budget, self._integral, truth, ellipses
         )
         if bottom == top:
-            return Optimum(None, -math.inf, math.inf if ceiling > floor else 0.0, -1)
+            gap = math.inf if upper_bound > threshold else 0.0
+            return Optimum(boxes=None, score=-math.inf, gap=gap, centre=-1)
         boxes = np.empty((len(edges), 4), np.intp)
         boxes[:, ::2], boxes[:, 1::2] = edges, (top, bottom)
         inside = self.inside(boxes)
-        if truth is None:  # a plain sum, free of the tables' rounding
-            ceiling, score = ceiling - score, float(self.cells.weights[inside].sum())
-            ceiling += score
-            self._trim_rows(boxes, self.cells.rows[inside], limits)
-        return Optimum(boxes, score, ceiling - score, centre)
+        gap = upper_bound - score
+        if truth is None:  # a plain sum, free of the integral images' rounding
+            score = float(self.points.weights[inside].sum())
+            self._trim_rows(boxes, self.points.rows[inside], limits)
+        return Optimum(boxes, score, gap, centre)
 
     def inside(self, boxes: np.ndarray) -> np.ndarray:
         """The indices of the points in these boxes, which share their rows."""
-        return _inside(self.cells, boxes)
+        return _inside(self.points, boxes)
 
-    def spend(self, boxes: np.ndarray) -> None:
+    def suppress(self, boxes: np.ndarray) -> None:
         """Remove the positive weights in these boxes, so that the next search looks elsewhere."""
         inside = self.inside(boxes)
-        self.cells.weights[inside] = self.cells.weights[inside].clip(max=0)
+        self.points.weights[inside] = self.points.weights[inside].clip(max=0)
 
     @staticmethod
-    def _trim_rows(boxes: np.ndarray, rows: np.ndarray, limits: branch_and_bound.Limits) -> None:
+    def _trim_rows(boxes: np.ndarray, rows: np.ndarray, limits: CellLimits) -> None:
         """Empty rows score nothing. Of the boxes that tie, take the one snug around its points."""
         if len(rows) == 0:
             return
-        top, bottom, first, past = boxes[0, 1], boxes[0, 3], rows.min(), rows.max() + 1
+        top, bottom = boxes[0, 1], boxes[0, 3]
+        first, stop = rows.min(), rows.max() + 1
         by_aspect = math.ceil(((boxes[:, 2] - boxes[:, 0]) / limits.aspects[:, 1]).max() - 1e-9)
-        height = max(past - first, limits.heights[0], by_aspect)
-        top = min(max((first + past - height) // 2, top), bottom - height)
+        height = max(stop - first, limits.heights[0], by_aspect)
+        top = min(max((first + stop - height) // 2, top), bottom - height)
         boxes[:, 1::2] = top, top + height
 
 
 @compiled
-def _place(
-    place: np.ndarray,
+def _append_points(
+    position: np.ndarray,
     weights: np.ndarray,
     view: tuple[int, int, int],
     rows: np.ndarray,
@@ -155,39 +179,41 @@ def _place(
     """Append the points that lie on a view's grid, and return the new count."""
     width, height, start = view
     for i in range(len(weights)):
-        x, y = place[i, 0], place[i, 1]
+        x, y = position[i, 0], position[i, 1]
         if 0 <= x < width and 0 <= y < height:
-            rows[count], columns[count], values[count] = int(y), int(x) + start, weights[i]
+            rows[count], columns[count] = int(y), int(x) + start
+            values[count] = weights[i]
             count += 1
     return count
 
 
 @compiled
-def _inside(cells: branch_and_bound.Cells, boxes: np.ndarray) -> np.ndarray:
-    covered = np.zeros(cells.starts[-1], np.bool_)
-    for start, box in zip(cells.starts, boxes):
+def _inside(points: GridPoints, boxes: np.ndarray) -> np.ndarray:
+    covered = np.zeros(points.starts[-1], np.bool_)
+    for start, box in zip(points.starts, boxes):
         covered[start + box[0] : start + box[2]] = True
-    found, count, top, bottom = np.empty(len(cells.rows), np.intp), 0, boxes[0, 1], boxes[0, 3]
-    for i, row in enumerate(cells.rows):  # without branches, which the points would not predict
-        found[count] = i
-        count += (top <= row) & (row < bottom) & covered[cells.columns[i]]
-    return found[:count]
+    top, bottom = boxes[0, 1], boxes[0, 3]
+    indices, count = np.empty(len(points.rows), np.intp), 0
+    for i, row in enumerate(points.rows):  # without branches, which the CPU could not predict
+        indices[count] = i
+        count += (top <= row) & (row < bottom) & covered[points.columns[i]]
+    return indices[:count]
 
 
 def cell_limits(
     limits: Sequence[SizeLimits], cell_widths: Sequence[float], cell_height: float
-) -> branch_and_bound.Limits:
+) -> CellLimits:
     """Each view's limits, in cells of this size. The views share a height that suits them all."""
 
-    def whole(least: float, most: float, size: float) -> tuple[int, int]:
-        least, most = (min(value / size, branch_and_bound.UNLIMITED) for value in (least, most))
+    def in_cells(least: float, most: float, size: float) -> tuple[int, int]:
+        least, most = (min(value / size, UNLIMITED) for value in (least, most))
         return max(math.ceil(least - 1e-9), 1), math.floor(most + 1e-9)
 
     least, most = max(each.height[0] for each in limits), min(each.height[1] for each in limits)
-    widths = [whole(*each.width, size) for each, size in zip(limits, cell_widths)]
+    widths = [in_cells(*each.width, size) for each, size in zip(limits, cell_widths)]
     aspects = [
-        [min(ratio * cell_height / size, branch_and_bound.UNLIMITED) for ratio in each.aspect]
+        [min(ratio * cell_height / size, UNLIMITED) for ratio in each.aspect]
         for each, size in zip(limits, cell_widths)
     ]
-    heights = whole(least, most, cell_height)
-    return branch_and_bound.Limits(heights, np.array(widths, np.intp), np.array(aspects, float))
+    heights = in_cells(least, most, cell_height)
+    return CellLimits(heights, np.array(widths, np.intp), np.array(aspects, float))

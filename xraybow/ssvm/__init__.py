@@ -1,5 +1,5 @@
-"""A structural SVM that knows nothing of boxes: it meets its problem through `Problem`."""
+"""A structural SVM that knows nothing of boxes: it meets its task through `StructuredProblem`."""
 
-from xraybow.ssvm.learner import NSlackSVM, Problem
+from xraybow.ssvm.learner import NSlackSVM, StructuredProblem
 
-__all__ = ["NSlackSVM", "Problem"]
+__all__ = ["NSlackSVM", "StructuredProblem"]

@@ -1,9 +1,13 @@
-"""The quadratic program over cached constraints, by pairwise coordinate ascent on its dual.
+"""The structural SVM's quadratic program, by pairwise coordinate ascent (SMO) on its dual.
 
-Constraint `j` of example `i` asks for `w . d_j >= loss_j - slack_i`. In the dual,
-`w = sum alpha_j d_j`, and each example's alphas are non-negative and sum to at most C. A step
-moves alpha to the example's most violated constraint from its least violated one, where
-"none" counts as a constraint with `d = 0` and no loss that holds the rest of C.
+With `d_j = psi(truth) - psi(y_j)`, constraint `j` of example `i` is `w . d_j >= loss_j - slack_i`.
+The dual is
+
+    maximise  sum_j alpha_j loss_j - |w|^2 / 2,  where  w = sum_j alpha_j d_j
+
+and each example's alphas are non-negative and sum to at most C. A step moves alpha to the
+example's most violated constraint from its least violated one (Platt, 1998). The true output
+counts as a constraint with `d = 0` and no loss, which holds the rest of C.
 """
 
 import numpy as np
@@ -16,7 +20,7 @@ _MAX_SWEEPS = 20_000
 
 
 def solve(
-    directions: sparse.csr_array,
+    delta_psi: sparse.csr_array,
     losses: np.ndarray,
     starts: np.ndarray,
     alpha: np.ndarray,
@@ -27,52 +31,52 @@ def solve(
 
     Constraints `starts[i]` to `starts[i + 1]` belong to one example.
     """
-    w = directions.T @ alpha
+    w = delta_psi.T @ alpha
     # Unsigned indices spare the test for negative ones in the inner loops.
     rows = (
-        directions.indptr.astype(np.uint64),
-        directions.indices.astype(np.uint32),
-        directions.data,
+        delta_psi.indptr.astype(np.uint64),
+        delta_psi.indices.astype(np.uint32),
+        delta_psi.data,
     )
-    _ascend(rows, losses, starts, alpha, w, float(C), float(tolerance))
+    _coordinate_ascent(rows, losses, starts, alpha, w, float(C), float(tolerance))
     return w
 
 
 @inline
 def _dot(rows: tuple, j: int, vector: np.ndarray) -> float:
-    pointers, indices, values = rows
+    indptr, indices, values = rows
     total = 0.0
-    for k in range(pointers[j], pointers[j + 1]):
+    for k in range(indptr[j], indptr[j + 1]):
         total += values[k] * vector[indices[k]]
     return total
 
 
 @inline
-def _add(rows: tuple, j: int, gain: float, vector: np.ndarray) -> None:
-    pointers, indices, values = rows
-    for k in range(pointers[j], pointers[j + 1]):
-        vector[indices[k]] += gain * values[k]
+def _axpy(rows: tuple, j: int, scale: float, vector: np.ndarray) -> None:
+    indptr, indices, values = rows
+    for k in range(indptr[j], indptr[j + 1]):
+        vector[indices[k]] += scale * values[k]
 
 
 @allocating_inline
-def _products(rows: tuple, starts: np.ndarray, size: int) -> np.ndarray:
-    """Each constraint's dot product with the others of its example, and a last 0 for "none"."""
-    most = 0
+def _gram_blocks(rows: tuple, starts: np.ndarray, size: int) -> np.ndarray:
+    """Each constraint's dot product with the others of its example, and a last 0 for the truth."""
+    max_constraints = 0
     for i in range(len(starts) - 1):
-        most = max(most, starts[i + 1] - starts[i])
-    products, dense = np.zeros((starts[-1], most + 1)), np.zeros(size)
+        max_constraints = max(max_constraints, starts[i + 1] - starts[i])
+    gram, dense = np.zeros((starts[-1], max_constraints + 1)), np.zeros(size)
     for i in range(len(starts) - 1):
         first = starts[i]
         for j in range(first, starts[i + 1]):
-            _add(rows, j, 1.0, dense)
+            _axpy(rows, j, 1.0, dense)
             for other in range(first, j + 1):
-                products[j, other - first] = products[other, j - first] = _dot(rows, other, dense)
-            _add(rows, j, -1.0, dense)
-    return products
+                gram[j, other - first] = gram[other, j - first] = _dot(rows, other, dense)
+            _axpy(rows, j, -1.0, dense)
+    return gram
 
 
 @compiled_fastmath
-def _ascend(
+def _coordinate_ascent(
     rows: tuple,
     losses: np.ndarray,
     starts: np.ndarray,
@@ -81,72 +85,72 @@ def _ascend(
     C: float,
     tolerance: float,
 ) -> None:
-    products = _products(rows, starts, len(w))
-    violations, before = np.empty(products.shape[1]), np.empty(products.shape[1])
+    gram = _gram_blocks(rows, starts, len(w))
+    violations, old_alpha = np.empty(gram.shape[1]), np.empty(gram.shape[1])
     order = np.arange(len(starts) - 1)
-    active, state = len(order), 1
+    n_active, state = len(order), 1
     for _ in range(_MAX_SWEEPS):
         dual = 0.0
         for j in range(len(alpha)):
             dual += alpha[j] * losses[j]
         for k in range(len(w)):
             dual -= 0.5 * w[k] * w[k]
-        gap, visited, position = 0.0, active, 0
-        while position < active:
-            state = shuffle_step(order, position, active, state)
+        gap, n_visited, position = 0.0, n_active, 0
+        while position < n_active:
+            state = shuffle_step(order, position, n_active, state)
             i = order[position]
             first, count = starts[i], starts[i + 1] - starts[i]
-            worst, owed = 0.0, 0.0
+            worst, weighted_violation = 0.0, 0.0
             for j in range(count):
-                violations[j], before[j] = (
-                    losses[first + j] - _dot(rows, first + j, w),
-                    alpha[first + j],
-                )
+                violations[j] = losses[first + j] - _dot(rows, first + j, w)
+                old_alpha[j] = alpha[first + j]
                 worst = max(worst, violations[j])
-                owed += alpha[first + j] * violations[j]
-            if C * worst - owed <= 1e-12 * C:  # settled: leave it out until the others are
-                active -= 1
-                order[position], order[active] = order[active], i
+                weighted_violation += alpha[first + j] * violations[j]
+            own_gap = C * worst - weighted_violation
+            if own_gap <= 1e-12 * C:  # shrinking: leave it out until the others have converged
+                n_active -= 1
+                order[position], order[n_active] = order[n_active], i
                 continue
-            gap += C * worst - owed
+            gap += own_gap
             position += 1
-            _rebalance(alpha[first : first + count], violations, products[first:], C)
+            _smo_steps(alpha[first : first + count], violations, gram[first:], C)
             for j in range(count):
-                if alpha[first + j] != before[j]:
-                    _add(rows, first + j, alpha[first + j] - before[j], w)
+                if alpha[first + j] != old_alpha[j]:
+                    _axpy(rows, first + j, alpha[first + j] - old_alpha[j], w)
         if gap <= tolerance * max(dual, 0.0):
-            if visited == len(order):
+            if n_visited == len(order):
                 return
-            active = len(order)
+            n_active = len(order)
 
 
 @inline
-def _rebalance(alpha: np.ndarray, violations: np.ndarray, products: np.ndarray, C: float) -> None:
-    """Pairwise steps within one example. Index `none` is the constraint that asks nothing."""
-    none = len(alpha)
-    violations[none] = 0.0
-    for _ in range(_STEPS_PER_VISIT * none):
-        spare = C
-        for j in range(none):
-            spare -= alpha[j]
-        up, down = none, none if spare > 1e-12 * C else -1
-        for j in range(none):
+def _smo_steps(alpha: np.ndarray, violations: np.ndarray, gram: np.ndarray, C: float) -> None:
+    """Pairwise steps within one example. Index `truth` is the true output's constraint."""
+    truth = len(alpha)
+    violations[truth] = 0.0
+    for _ in range(_STEPS_PER_VISIT * truth):
+        truth_alpha = C
+        for j in range(truth):
+            truth_alpha -= alpha[j]
+        up = truth
+        down = truth if truth_alpha > 1e-12 * C else -1
+        for j in range(truth):
             if violations[j] > violations[up]:
                 up = j
             if alpha[j] > 0 and (down < 0 or violations[j] < violations[down]):
                 down = j
-        rise = violations[up] - violations[down]
-        if rise <= 1e-12:
+        gradient = violations[up] - violations[down]
+        if gradient <= 1e-12:
             return
         curvature = 1e-30
-        if up < none:
-            curvature += products[up, up] - 2 * products[up, down]
-        if down < none:
-            curvature += products[down, down]
-        step = min(rise / max(curvature, 1e-30), alpha[down] if down < none else spare)
-        for j in range(none):
-            violations[j] -= step * (products[j, up] - products[j, down])
-        if up < none:
+        if up < truth:
+            curvature += gram[up, up] - 2 * gram[up, down]
+        if down < truth:
+            curvature += gram[down, down]
+        step = min(gradient / max(curvature, 1e-30), alpha[down] if down < truth else truth_alpha)
+        for j in range(truth):
+            violations[j] -= step * (gram[j, up] - gram[j, down])
+        if up < truth:
             alpha[up] += step
-        if down < none:
+        if down < truth:
             alpha[down] -= step

@@ -1,9 +1,13 @@
-"""The n-slack, margin-rescaled structural SVM (Tsochantaridis et al., 2004).
+"""The n-slack, margin-rescaled structural SVM.
 
-It minimises `|w|^2 / 2 + C sum_i max_y [loss(i, y) + w . (psi(i, y) - psi(i, truth_i))]` by
-cutting planes: find each example's most violated output, cache it as a constraint, and solve
-the quadratic program over the cache. That program's dual is a lower bound on the objective,
-so the learner knows how far from the optimum it stops.
+After Tsochantaridis et al., "Support vector machine learning for interdependent and structured
+output spaces" (2004). It minimises
+
+    |w|^2 / 2 + C sum_i max_y [loss(i, y) + w . (psi(i, y) - psi(i, truth_i))]
+
+by cutting planes: find each example's most violated output, cache it as a constraint, and solve
+the quadratic program over the cache. That program's dual is a lower bound on the objective, so
+the learner knows how far from the optimum it stops.
 """
 
 from collections.abc import Callable, Mapping
@@ -16,14 +20,14 @@ from xraybow._runtime.parallel import parallel_map, progress
 from xraybow.ssvm import dual
 
 _FIRST_BATCH = 32
-_REVISITED = 0.4
-_FINER = 10  # the cache is solved to this fraction of the gap
-_CHUNKS = 16  # per batch, whatever the number of workers
-_PATIENCE = 3  # solutions that a constraint may sit out before it leaves the cache
+_REVISITED_SHARE = 0.4
+_QP_TOLERANCE_RATIO = 10  # the cache is solved to the duality gap over this
+_N_CHUNKS = 16  # per batch, whatever the number of workers
+_INACTIVE_WINDOW = 3  # QP solutions that a constraint may be inactive in before it leaves the cache
 _MAX_PASSES = 1000
 
 
-class Problem(Protocol):
+class StructuredProblem(Protocol):
     """Training examples, addressed by index. An output is a row of integers."""
 
     truth: np.ndarray
@@ -36,11 +40,11 @@ class Problem(Protocol):
         """The cost of each output; 0 for the truth."""
 
     def loss_augmented_inference(
-        self, examples: np.ndarray, w: np.ndarray, floors: np.ndarray
+        self, examples: np.ndarray, w: np.ndarray, thresholds: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each example's output of the highest `loss + w . psi`, and that value.
 
-        Where it is no higher than the example's floor, any output may come with the floor.
+        Where it is no higher than the example's threshold, any output may come with that.
         """
 
 
@@ -49,20 +53,23 @@ class NSlackSVM:
 
     Attributes
     ----------
-    w : the weights.
-    primal_curve, dual_curve : the objective and its lower bound at each pass of the last `fit`.
+    w : ndarray
+        The weights.
+    primal_curve, dual_curve : list of float
+        The objective and its lower bound at each pass of the last `fit`.
     """
 
-    def __init__(self, problem: Problem, n_jobs: int = -1) -> None:
+    def __init__(self, problem: StructuredProblem, n_jobs: int = -1) -> None:
         self._problem, self._n_jobs = problem, n_jobs
         self._true_features = problem.joint_feature(np.arange(len(problem.truth)), problem.truth)
         self.w = np.zeros(self._true_features.shape[1])
         self.primal_curve: list[float] = []
         self.dual_curve: list[float] = []
-        # The cache, sorted by owner.
+        # The cache, sorted by owner: the example that each constraint belongs to.
         self._owners, self._outputs = np.empty(0, np.intp), problem.truth[:0]
-        self._directions = self._true_features[:0]
-        self._losses, self._alpha, self._idle = np.empty(0), np.empty(0), np.empty(0, np.intp)
+        self._delta_psi = self._true_features[:0]
+        self._losses, self._alpha = np.empty(0), np.empty(0)
+        self._inactive_for = np.empty(0, np.intp)
 
     def fit(
         self,
@@ -74,32 +81,37 @@ class NSlackSVM:
     ) -> np.ndarray:
         """Train on these examples (default: all), to within `tolerance` of the optimum."""
         examples = np.arange(len(self._problem.truth)) if examples is None else examples
-        self._keep(np.flatnonzero(np.isin(self._owners, examples)))
-        spent = np.bincount(self._owners, self._alpha)[self._owners]
-        self._alpha *= C / np.maximum(spent, C)
+        self._keep_constraints(np.flatnonzero(np.isin(self._owners, examples)))
+        alpha_sums = np.bincount(self._owners, self._alpha)[self._owners]
+        self._alpha *= C / np.maximum(alpha_sums, C)
         if len(self._owners):
-            self._solve(C, 0.1)
+            self._solve_qp(C, tolerance=0.1)
         else:
             self._warm_up(C, examples)
         self.primal_curve, self.dual_curve = [], []
         with progress(title) as bar:
             for _ in range(_MAX_PASSES):
-                lower = float(self._alpha @ self._losses - self.w @ self.w / 2)
-                slacks, surprises = self._cut(examples)
-                upper = float(self.w @ self.w / 2 + C * slacks.sum())
-                self.primal_curve.append(upper)
-                self.dual_curve.append(lower)
-                gap = (upper - lower) / upper if upper > 0 else 0.0
+                dual_objective = float(self._alpha @ self._losses - self.w @ self.w / 2)
+                slacks, new_violations = self._add_cutting_planes(examples)
+                primal_objective = float(self.w @ self.w / 2 + C * slacks.sum())
+                self.primal_curve.append(primal_objective)
+                self.dual_curve.append(dual_objective)
+                gap = (
+                    (primal_objective - dual_objective) / primal_objective
+                    if primal_objective > 0
+                    else 0.0
+                )
                 bar.set_postfix_str(f"gap {gap:.1%}", refresh=False)
                 bar.update()
                 if gap <= tolerance:
                     return self.w
                 # Solving the cache finely is wasted while most constraints are still missing.
-                self._solve(C, max(gap, tolerance) / _FINER)
+                self._solve_qp(C, max(gap, tolerance) / _QP_TOLERANCE_RATIO)
                 # Most of the gap lies in a minority of the examples, which get a second turn.
-                worst = np.argsort(-surprises, kind="stable")[: int(len(examples) * _REVISITED) + 1]
-                self._cut(examples[np.sort(worst)])
-                self._solve(C, max(gap / 2, tolerance) / _FINER)
+                n_revisited = int(len(examples) * _REVISITED_SHARE) + 1
+                worst = np.argsort(-new_violations, kind="stable")[:n_revisited]
+                self._add_cutting_planes(examples[np.sort(worst)])
+                self._solve_qp(C, max(gap / 2, tolerance) / _QP_TOLERANCE_RATIO)
                 if after_pass is not None:
                     after_pass()
         raise RuntimeError(f"the duality gap is still {gap:.2%} after {_MAX_PASSES} passes")
@@ -110,8 +122,8 @@ class NSlackSVM:
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         """Take up the cache of an earlier learner on the same problem."""
-        self._keep(np.empty(0, np.intp))
-        self._add(state["owners"], state["outputs"], state["alpha"])
+        self._keep_constraints(np.empty(0, np.intp))
+        self._add_constraints(state["owners"], state["outputs"], state["alpha"])
 
     def _warm_up(self, C: float, examples: np.ndarray) -> None:
         """A first pass in doubling batches, so that most examples meet a sensible w."""
@@ -119,45 +131,48 @@ class NSlackSVM:
         shuffled = np.random.default_rng(0).permutation(examples)
         size = _FIRST_BATCH
         while size < len(examples):
-            self._cut(np.sort(shuffled[:size]))
-            self._solve(C, 0.3)
+            self._add_cutting_planes(np.sort(shuffled[:size]))
+            self._solve_qp(C, tolerance=0.3)
             size *= 2
 
-    def _cut(self, examples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _add_cutting_planes(self, examples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Cache each example's most violated constraint if it is new.
 
         Returns the slacks, and how much of each the cache did not know.
         """
         slacks = np.zeros(len(self._problem.truth))
-        np.maximum.at(slacks, self._owners, self._losses - self._directions @ self.w)
+        np.maximum.at(slacks, self._owners, self._losses - self._delta_psi @ self.w)
         true_scores = self._true_features @ self.w
-        floors = true_scores + slacks
+        thresholds = true_scores + slacks
 
         def infer(chunk: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            return self._problem.loss_augmented_inference(chunk, self.w, floors[chunk])
+            return self._problem.loss_augmented_inference(chunk, self.w, thresholds[chunk])
 
-        chunks = np.array_split(examples, min(_CHUNKS, len(examples)))
-        outputs, values = map(np.concatenate, zip(*parallel_map(infer, chunks, self._n_jobs)))
-        new = values > floors[examples] + 1e-9
-        self._add(examples[new], outputs[new], np.zeros(new.sum()))
-        surprises = (values - floors[examples]).clip(0)
-        return slacks[examples] + surprises, surprises
+        chunks = np.array_split(examples, min(_N_CHUNKS, len(examples)))
+        results = parallel_map(infer, chunks, self._n_jobs)
+        outputs, values = map(np.concatenate, zip(*results))
+        new = values > thresholds[examples] + 1e-9
+        self._add_constraints(examples[new], outputs[new], np.zeros(new.sum()))
+        new_violations = (values - thresholds[examples]).clip(0)
+        return slacks[examples] + new_violations, new_violations
 
-    def _add(self, owners: np.ndarray, outputs: np.ndarray, alpha: np.ndarray) -> None:
-        directions = self._true_features[owners] - self._problem.joint_feature(owners, outputs)
-        self._directions = sparse.vstack([self._directions, directions], format="csr")
+    def _add_constraints(self, owners: np.ndarray, outputs: np.ndarray, alpha: np.ndarray) -> None:
+        delta_psi = self._true_features[owners] - self._problem.joint_feature(owners, outputs)
+        self._delta_psi = sparse.vstack([self._delta_psi, delta_psi], format="csr")
         self._losses = np.r_[self._losses, self._problem.loss(owners, outputs)]
-        self._owners, self._outputs = np.r_[self._owners, owners], np.r_[self._outputs, outputs]
-        self._alpha, self._idle = np.r_[self._alpha, alpha], np.r_[self._idle, 0 * owners]
+        self._owners = np.r_[self._owners, owners]
+        self._outputs = np.r_[self._outputs, outputs]
+        self._alpha = np.r_[self._alpha, alpha]
+        self._inactive_for = np.r_[self._inactive_for, np.zeros_like(owners)]
         order = np.argsort(self._owners, kind="stable")
-        self._keep(order[self._idle[order] < _PATIENCE])
+        self._keep_constraints(order[self._inactive_for[order] < _INACTIVE_WINDOW])
 
-    def _keep(self, rows: np.ndarray) -> None:
+    def _keep_constraints(self, rows: np.ndarray) -> None:
         self._owners, self._outputs = self._owners[rows], self._outputs[rows]
-        self._directions, self._losses = self._directions[rows], self._losses[rows]
-        self._alpha, self._idle = self._alpha[rows], self._idle[rows]
+        self._delta_psi, self._losses = self._delta_psi[rows], self._losses[rows]
+        self._alpha, self._inactive_for = self._alpha[rows], self._inactive_for[rows]
 
-    def _solve(self, C: float, tolerance: float) -> None:
+    def _solve_qp(self, C: float, tolerance: float) -> None:
         starts = np.r_[np.flatnonzero(np.diff(self._owners, prepend=-1)), len(self._owners)]
-        self.w = dual.solve(self._directions, self._losses, starts, self._alpha, C, tolerance)
-        self._idle = np.where(self._alpha > 0, 0, self._idle + 1)
+        self.w = dual.solve(self._delta_psi, self._losses, starts, self._alpha, C, tolerance)
+        self._inactive_for = np.where(self._alpha > 0, 0, self._inactive_for + 1)

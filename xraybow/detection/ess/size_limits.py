@@ -19,17 +19,18 @@ def learn_limits(scans: Sequence[Scan], label: str, cell: int) -> list[SizeLimit
     A view with too few boxes of its own takes those of all views along the belt, and any
     size up to theirs across it.
     """
-    count = max(len(scan.views) for scan in scans)
-    sizes = [
-        boxes.sizes(np.vstack([s.views[v].boxes(label) for s in scans if v < len(s.views)]))
-        for v in range(count)
-    ]
+    n_views = max(len(scan.views) for scan in scans)
+    sizes = []
+    for v in range(n_views):
+        true_boxes = [scan.views[v].boxes(label) for scan in scans if v < len(scan.views)]
+        sizes.append(boxes.sizes(np.vstack(true_boxes)))
     pooled = _limits(np.vstack(sizes), cell)
-    longest = (0, max(pooled.width[1], pooled.height[1]))
     geometry = scans[0].geometry
-    unseen = SizeLimits(longest, pooled.to_belt(geometry).height).to_belt(geometry)
+    across = (0, max(pooled.width[1], pooled.height[1]))
+    along = pooled.to_belt(geometry).height
+    fallback = SizeLimits(width=across, height=along).to_belt(geometry)
     enough = min(_FEW_BOXES, max(map(len, sizes)))
-    return [_limits(each, cell) if len(each) >= enough else unseen for each in sizes]
+    return [_limits(each, cell) if len(each) >= enough else fallback for each in sizes]
 
 
 def _limits(sizes: np.ndarray, cell: int) -> SizeLimits:
