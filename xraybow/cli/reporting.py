@@ -116,7 +116,6 @@ def report(
     options: Namespace,
     data: Dataset,
     rankings: plots.Rankings,
-    by_bag: plots.Rankings | None = None,
     extra: Mapping[str, Any] | None = None,
     operating_point: Mapping[str, Any] | None = None,
     thresholds: Thresholds | None = None,

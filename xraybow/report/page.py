@@ -43,9 +43,6 @@ class PageSection(NamedTuple):
     footnotes: Sequence[str] = ()
 
 
-Figure, Section = Illustration, PageSection
-
-
 def render(title: str, sections: Sequence[PageSection], settings: Mapping[str, Any]) -> str:
     """The page, which ends with the settings. A section with nothing but a title is left out."""
     versions = {"xraybow": __version__, "Python": platform.python_version()}
