@@ -18,7 +18,7 @@ from xraybow.core.scan import Scan, View
 from xraybow.datasets.images import read_image
 
 _SIDE, _BLOCKS = 48, 4
-_PIXEL_TOLERANCE = 10  # of 255, in any pixel of a thumbnail
+_PIXEL_TOLERANCE = 16  # of 255, in any pixel of a thumbnail; a bag scanned twice is often within it
 _BLOCK_TOLERANCE = 2.5
 _CANDIDATES = 16  # for each image
 _CHUNK = 256  # images whose candidates are compared at once

@@ -11,6 +11,7 @@ from xraybow.core.boxes import Box
 from xraybow.core.errors import InputError, reading
 
 _HEAD_BYTES = 8192
+_MINUS = "\N{MINUS SIGN}"
 _REQUIRED: Any = object()
 _KINDS: dict[type, str] = {list: "a list", dict: "an object", str: "text"}
 
@@ -54,10 +55,9 @@ def field(record: Any, name: str, kind: type = object, default: Any = _REQUIRED)
 
 def number(value: Any, meaning: str = "a coordinate") -> float:
     """Pixels and millimetres are never grouped in thousands, so a comma is a decimal comma."""
-    if type(value) is float and math.isfinite(value):
-        return value
+    text = value if type(value) is float else str(value).replace(",", ".").replace(_MINUS, "-")
     try:
-        parsed = float(str(value).replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+        parsed = float(text)
     except ValueError:
         parsed = math.nan
     if not math.isfinite(parsed):

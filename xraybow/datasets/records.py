@@ -21,6 +21,7 @@ UNREADABLE = Annotation("", ANYWHERE, boxed=False)
 """Stands for a bad record until validation, so that its image is never taken for a clean one."""
 NORMALISED: Size = (1.0, 1.0)
 """The stated size of an image whose coordinates are fractions of its sides."""
+_GEOMETRIES = {belt_axis: Geometry(belt_axis) for belt_axis in ("rows", "columns")}
 
 
 class Problem(NamedTuple):
@@ -109,7 +110,7 @@ class Listing:
             for path, objects in views
         )
         name = name or made[0].file_name.rpartition(".")[0]
-        scan = Scan(name, made, Geometry(belt_axis), subsets=frozenset(subsets), group=group)
+        scan = Scan(name, made, _GEOMETRIES[belt_axis], subsets=frozenset(subsets), group=group)
         self.entries.append(Entry(scan, split, stated_size))
 
     def relative(self, path: Path) -> str:

@@ -154,4 +154,4 @@ class Tree:
 
 def by_stem(paths: Collection[Path]) -> dict[str, Path]:
     """Files by the keys of their stems."""
-    return {key(path.stem): path for path in paths}
+    return {key(path.name).rpartition(".")[0]: path for path in paths}

@@ -1,7 +1,7 @@
 """From what a reader listed to scans that agree with their images and with each other."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -41,10 +41,10 @@ def validate(listing: Listing) -> None:
             listing.entries.append(entry._replace(scan=scan))
     views = (view for entry in listing.entries for view in entry.scan.views)
     found = {item.label for view in views for item in view.objects or ()}
-    named = (spellings[class_key(label)] for label in listing.classes)
+    named = (spellings[label] for label in listing.classes)
     listing.classes = list(dict.fromkeys([*named, *sorted(found)]))
     listing.coco_ids = [
-        ids._replace(categories={spellings[class_key(c)]: n for c, n in ids.categories.items()})
+        ids._replace(categories={spellings[c]: n for c, n in ids.categories.items()})
         for ids in listing.coco_ids
     ]
     for mending, sources in mendings.items():
@@ -99,7 +99,9 @@ def _validated(
                 box = _clipped(
                     item, to_pixels(item.box) if item.boxed else item.box, shape, mendings
                 )
-                objects.append(replace(item, label=spellings[class_key(item.label)], box=box))
+                label = spellings[item.label]
+                unchanged = (label, box) == (item.label, item.box)
+                objects.append(item if unchanged else replace(item, label=label, box=box))
         readable = [item for item in objects if item is not UNREADABLE]
         any_unreadable |= len(readable) < len(objects)
         unknown = view.objects is None or (objects and not readable)
@@ -110,7 +112,9 @@ def _validated(
     return _with_objects(entry.scan, by_view)
 
 
-def _with_objects(scan: Scan, by_view: Iterable[tuple[Annotation, ...] | None]) -> Scan:
+def _with_objects(scan: Scan, by_view: list[tuple[Annotation, ...] | None]) -> Scan:
+    if by_view == [view.objects for view in scan.views]:
+        return scan
     views = (replace(view, objects=objects) for view, objects in zip(scan.views, by_view))
     return replace(scan, views=tuple(views))
 
@@ -193,7 +197,7 @@ def _without_repeats(objects: list[Annotation], mendings: Mendings) -> tuple[Ann
 
 
 def _spellings(listing: Listing) -> dict[str, str]:
-    """The commonest spelling of each class, by its `class_key`."""
+    """For each spelling of a class, the commonest one."""
     views = (view for entry in listing.entries for view in entry.scan.views)
     items = [item for view in views for item in view.objects or () if item is not UNREADABLE]
     sources = {item.label: item.source for item in reversed(items)}
@@ -204,6 +208,5 @@ def _spellings(listing: Listing) -> dict[str, str]:
             listing.note(
                 f"{sources[label]}: {label!r} differs only in case, and is read as {usual!r}"
             )
-    for label in listing.classes:
-        chosen.setdefault(class_key(label), label)
-    return chosen
+    labels = [*sources, *listing.classes]
+    return {label: chosen.setdefault(class_key(label), label) for label in labels}

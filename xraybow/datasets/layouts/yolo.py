@@ -141,6 +141,10 @@ def _report_orphans(
         if path not in paired and _LINE.match(parsing.head(path, 256)):
             with listing.scan_record(path, split):
                 raise InputError("it has no image")
+    for folder in tree.folders:
+        texts = tree.files(folder, ".txt") if "labels" in folder else []
+        if len(texts) > 1 and texts[0] not in candidates:
+            listing.note(f"{texts[0].parent}: these labels have no folder of images")
 
 
 def _objects(
