@@ -66,8 +66,6 @@ class View:
         The pixel value of air in `low` and `high`, if it is known.
     files : dict of str to Path
         The file of each stored band, if the view is on disk.
-    image_id : int, str or None
-        Its id in a COCO file, if it comes from one.
     calibration : Calibration or None
         How the scanner's `low` and `high` tell materials apart, if not as the default does.
     """
@@ -78,7 +76,6 @@ class View:
     objects: tuple[Annotation, ...] | None = None
     full_scale: float | None = None
     files: Mapping[str, Path] = field(default_factory=dict, repr=False)
-    image_id: int | str | None = None
     calibration: Calibration | None = None
 
     def image(self, band: str = "colour") -> np.ndarray:
@@ -235,8 +232,6 @@ class Dataset:
         What was assumed or mended while the set was read.
     class_ids : dict of str to int or str
         The number of each class in detections files.
-    groups : dict of str to int
-        Empty.
     coco_ids : tuple of CocoIds
         The ids of each COCO file that the set was read from.
     """
@@ -248,7 +243,6 @@ class Dataset:
     simulated: bool = False
     notes: tuple[str, ...] = field(default=(), repr=False)
     class_ids: Mapping[str, int | str] = field(default_factory=dict, repr=False)
-    groups: Mapping[str, int] = field(default_factory=dict, repr=False)
     coco_ids: tuple[CocoIds, ...] = field(default=(), repr=False)
 
     def __iter__(self) -> Iterator[Scan]:

@@ -96,7 +96,7 @@ class ScanModel(Estimator):
             or labels. An empty list, None or 0 means clean. Annotated scans ignore it.
         checkpoints : str or path-like, optional
             A folder from which an interrupted fit resumes.
-        clean : sequence of Scan or ndarray
+        clean : sequence of Scan or ndarray, or a folder
             Bags without a threat.
         start_from : ScanModel, optional
             A fitted cascade to continue from. It is not changed, and its classes are kept.
@@ -111,9 +111,10 @@ class ScanModel(Estimator):
         self._check_settings()
         self.require_start(start_from)
         rate = checked_rate(self.false_alarm_rate)
-        scans = [*with_labels(as_scans(X), y), *map(as_clean, as_scans(clean))]
+        scans = with_labels(as_scans(X), y)
         if not any(scan.annotated for scan in scans):
             raise InputError("no training scan is annotated; give plain images their labels in y")
+        scans += _clean_bags(clean, like=scans)
         self.classes_ = self._choose_classes(scans)
         if start_from is not None and not self.classes:
             self.classes_ = tuple(dict.fromkeys(start_from.classes_ + self.classes_))
@@ -151,8 +152,8 @@ class ScanModel(Estimator):
 
         Parameters
         ----------
-        clean : sequence of Scan or ndarray
-            Bags without a threat. Copies count once, and those that trained the model not at all.
+        clean : sequence of Scan or ndarray, or a folder
+            Bags without a threat. Copies count once, and those that trained it not at all.
         threats : sequence of Scan
             Annotated scans. Their scores show which classes need most of the rate.
         false_alarm_rate : float, optional
@@ -170,7 +171,7 @@ class ScanModel(Estimator):
         """
         self._require_fitted("input_spec_")
         rate = checked_rate(self.false_alarm_rate if false_alarm_rate is None else false_alarm_rate)
-        given = hold_out.grouped([*map(as_clean, as_scans(clean))], self.n_jobs)
+        given = hold_out.grouped(_clean_bags(clean, like=self.input_spec_), self.n_jobs)
         unseen = hold_out.unseen(given, self.trained_clean_, self.n_jobs)
         bags = hold_out.independent_clean(unseen, (), seed=0)
         if len(bags) < bags_needed(rate):
@@ -326,3 +327,11 @@ class ScanModel(Estimator):
             shield,
             [trained],
         )
+
+
+def _clean_bags(given: Any, like: Sequence[Scan] | InputSpec) -> list[Scan]:
+    if isinstance(given, str | PathLike):
+        from xraybow.screening.inputs import clean_scans
+
+        given = clean_scans([Path(given)], like)
+    return [as_clean(scan) for scan in as_scans(() if given is None else given)]

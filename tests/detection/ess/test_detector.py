@@ -12,6 +12,7 @@ from xraybow.core import boxes
 from xraybow.core.geometry import Geometry
 from xraybow.core.scan import Annotation, Scan, View
 from xraybow.detection import SubwindowDetector
+from xraybow.detection.ess import locating
 from xraybow.evaluation import rank_detections
 from xraybow.search import Linked, Points, SizeLimits, average_nearby
 from xraybow.ssvm import NSlackSVM
@@ -52,6 +53,16 @@ def test_it_finds_several_objects_and_leaves_clean_scans_alone(belt_axis, search
     confident = model.predict(test, min_score=0)
     assert confident == [each for each in found if each.score > 0]
     assert {each.scan for each in confident} == {scan.name for scan in test if scan.holds("disc")}
+
+
+def test_min_score_keeps_a_detection_that_averaging_raised(monkeypatch):
+    def raised(*arguments):
+        mean = average_nearby(*arguments)
+        return replace(mean, score=mean.score + 100)
+
+    model, test = detector(C=1).fit(scenes(9, 0)), scenes(3, 1)
+    monkeypatch.setattr(locating, "average_nearby", raised)
+    assert model.predict(test, min_score=40) == model.predict(test) != []
 
 
 def test_boxes_in_one_view_are_enough_for_both():

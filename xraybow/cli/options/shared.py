@@ -44,6 +44,23 @@ def add_unlabelled_clean(command: argparse.ArgumentParser) -> None:
     )
 
 
+def add_clean_bags(command: argparse.ArgumentParser) -> None:
+    for name, meaning in (
+        ("--clean", "bags without a threat, which need no annotations"),
+        ("--clean-test", "clean bags that only measure the rate (default: a fifth of the others)"),
+    ):
+        command.add_argument(
+            name, type=Path, action="append", metavar="FOLDER", help=f"{meaning}; repeatable"
+        )
+    command.add_argument(
+        "--false-alarm-rate",
+        type=rate,
+        default=0.05,
+        metavar="RATE",
+        help="the share of clean bags that may be stopped for any reason (default: %(default)s)",
+    )
+
+
 def add_scoring(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("--data", type=Path, metavar="PATH", help="a data set (default: simulated bags)")

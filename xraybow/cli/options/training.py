@@ -69,7 +69,7 @@ def add_commands(command: shared.AddCommand) -> None:
 
     tune = command("tune", "set a saved model's thresholds on a site's own clean bags")
     tune.add_argument("model", type=Path, help="a model.xbow, which is left as it is")
-    _add_clean_bags(tune)
+    shared.add_clean_bags(tune)
     tune.add_argument(
         "--data",
         type=Path,
@@ -83,7 +83,7 @@ def add_commands(command: shared.AddCommand) -> None:
 
     benchmark = command("benchmark", "train or load several detectors, and compare them")
     shared.add_scoring(benchmark)
-    _add_clean_bags(benchmark)
+    shared.add_clean_bags(benchmark)
     benchmark.add_argument(
         "--methods",
         type=shared.name_list,
@@ -115,25 +115,8 @@ def _add_budget(command: argparse.ArgumentParser) -> None:
     add("--backbone", metavar="NAME", help="a timm model on Hugging Face, a folder, or none")
 
 
-def _add_clean_bags(command: argparse.ArgumentParser) -> None:
-    for name, meaning in (
-        ("--clean", "bags without a threat, which need no annotations"),
-        ("--clean-test", "clean bags that only measure the rate (default: a fifth of the others)"),
-    ):
-        command.add_argument(
-            name, type=Path, action="append", metavar="FOLDER", help=f"{meaning}; repeatable"
-        )
-    command.add_argument(
-        "--false-alarm-rate",
-        type=shared.rate,
-        default=0.05,
-        metavar="RATE",
-        help="the share of clean bags that may be stopped for any reason (default: %(default)s)",
-    )
-
-
 def _add_training(command: argparse.ArgumentParser) -> None:
-    _add_clean_bags(command)
+    shared.add_clean_bags(command)
     add = command.add_argument
     add("--folds", type=shared.at_least(2), metavar="K", help="score all scans by cross-validation")
     add("--cache", type=Path, metavar="DIR", help="for features (default: ~/.cache/xraybow)")
