@@ -49,7 +49,8 @@ def run(options: Namespace) -> None:
     tables.write(folder / _TABLE, audit.rows(scans, suspects))
     summary = summarise(scans, rank_classes(scans, found, classes))
     notes = [
-        f"{len(suspects):,} labels are in some doubt; {_TABLE} lists them, the most suspect first.",
+        f"{_TABLE} has {len(suspects):,} rows, the most suspect first. Work down them until they "
+        "stop being errors.",
         f"The detections have an mAP of {table.mean_ap(summary)} against these labels.",
     ]
     if unsearched := sum(not own and not scan.is_clean for scan, own in zip(scans, found)):

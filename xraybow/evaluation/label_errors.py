@@ -1,9 +1,12 @@
 """Labels that disagree with the detections of a model that never saw them.
 
-Scores are first made comparable. Platt scaling gives the probability that a detection lies on an
-object of its class, which is the evidence for a missing or a loose box. For a wrong class, a
-multinomial logistic regression predicts each true box's class from every class's best score on it.
-So a class that is silent where it is usually sure counts against a label too.
+Each kind of error gets a likelihood ratio: how much likelier the detections are if the label is
+wrong than if it is right. With a prior share of wrong labels, that puts all kinds on one scale.
+
+- Missing box: the odds that the detection lies on an object of its class, by Platt scaling.
+- Loose box: the same, less the chance that the detector misplaces its own box as badly.
+- Wrong class: a multinomial logistic regression predicts each true box's class from every class's
+  best score on it. So a class that is silent where it is usually sure counts against a label too.
 """
 
 from collections.abc import Iterator, Sequence
@@ -25,10 +28,9 @@ WRONG_CLASS, MISSING_BOX, LOOSE_BOX, THREAT_IN_CLEAN_BAG = KINDS
 
 _SAME_OBJECT, _GOOD_FIT = 0.3, 0.5  # IoU
 _MOSTLY_INSIDE = 0.6
-_CANDIDATES_PER_OBJECT, _LEAST_SUSPICION = 4, 0.05
-# A detector more often takes a second thing in a threat bag for a threat, or misplaces a box, than
-# it makes the other two mistakes. Those kinds are therefore less often the label's fault.
-_WEIGHTS = {WRONG_CLASS: 1.0, THREAT_IN_CLEAN_BAG: 1.0, MISSING_BOX: 0.6, LOOSE_BOX: 0.8}
+_CANDIDATES_PER_OBJECT, _LEAST_SUSPICION = 4, 0.01
+_PRIOR_ODDS = dict.fromkeys(KINDS, 0.03)
+_PRIOR_ODDS[THREAT_IN_CLEAN_BAG] = 0.15  # listed sooner, because it also corrupts the thresholds
 
 
 class Suspect(NamedTuple):
@@ -37,7 +39,7 @@ class Suspect(NamedTuple):
     Attributes
     ----------
     suspicion : float
-        From 0 to 1. It orders the suspects, and is not the chance of an error.
+        From 0 to 1. It orders the suspects, and is only roughly the chance of an error.
     kind : str
         `wrong class`, `missing box`, `loose box` or `threat in clean bag`.
     scan, view : int
@@ -89,7 +91,7 @@ def find_label_errors(
         *_missing_boxes(box_set, nearest, probabilities),
     ]
     suspects = []
-    for kind, strength, index, true_index in conflicts:
+    for kind, likelihood_ratio, index, true_index in conflicts:
         box, score, label, image = (column[index].tolist() for column in predictions)
         position, view = int(box_set.scans[image]), int(box_set.views[image])
         found = Detection(scans[position].name, classes[label], score, {view: tuple(box)})
@@ -100,7 +102,8 @@ def find_label_errors(
             given = next(item for item in objects if (item.label, tuple(item.box)) == wanted)
         elif scans[position].is_clean:
             kind = THREAT_IN_CLEAN_BAG
-        if (suspicion := _WEIGHTS[kind] * float(strength)) >= _LEAST_SUSPICION:
+        odds = _PRIOR_ODDS[kind] * float(likelihood_ratio)
+        if (suspicion := odds / (1 + odds)) >= _LEAST_SUSPICION:
             suspects.append(Suspect(suspicion, kind, position, view, given, found))
     return list(_once_per_bag(sorted(suspects, key=lambda each: -each.suspicion)))
 
@@ -109,7 +112,7 @@ class _Conflict(NamedTuple):
     """A prediction, and the true box that it speaks against, by their indices."""
 
     kind: str
-    strength: float
+    likelihood_ratio: float
     prediction: int
     true_box: int | None
 
@@ -181,14 +184,15 @@ def _wrong_classes(
     # Ranks, because a method's scores may have any scale.
     ranks = np.log(best + 1 + len(truth.boxes) / 4)
     features = scale(np.hstack([ranks, np.append(probabilities, 0)[best]]))
-    model = LogisticRegression(class_weight="balanced", max_iter=1000).fit(features, truth.labels)
+    model = LogisticRegression(max_iter=1000).fit(features, truth.labels)
     posteriors = model.predict_proba(features)
     for true_index in np.flatnonzero(~truth.difficult).tolist():
         given = known.searchsorted(truth.labels[true_index])
         rival = np.argmax(posteriors[true_index] * (best[true_index] < none))
-        margin = posteriors[true_index, rival] - posteriors[true_index, given]
-        if margin > 0 and best[true_index, rival] < none:
-            yield _Conflict(WRONG_CLASS, margin, best[true_index, rival], true_index)
+        if rival != given and best[true_index, rival] < none:
+            # A wrong label could have named any of the other classes.
+            ratio = posteriors[true_index, rival] / posteriors[true_index, given] / (len(known) - 1)
+            yield _Conflict(WRONG_CLASS, ratio, best[true_index, rival], true_index)
 
 
 def _loose_boxes(
@@ -201,11 +205,17 @@ def _loose_boxes(
     fitting = index[nearest.overlap[index] >= _GOOD_FIT]
     support = np.zeros(len(truth.boxes))
     np.maximum.at(support, nearest.true_box[fitting], probabilities[fitting])
-    for true_index, first in zip(*np.unique(nearest.true_box[index], return_index=True)):
-        best = index[first]
-        margin = probabilities[best] - support[true_index]
-        if margin > 0 and not truth.difficult[true_index]:
-            yield _Conflict(LOOSE_BOX, margin * (1 - nearest.overlap[best]), best, true_index)
+    best = index[np.unique(nearest.true_box[index], return_index=True)[1]]
+    for label in range(len(box_set.classes)):
+        own = best[predictions.labels[best] == label]
+        own = own[np.argsort(nearest.overlap[own], kind="stable")]
+        shares_as_bad = probabilities[own].cumsum() / probabilities[own].sum()
+        for each, share_as_bad in zip(own, shares_as_bad):
+            true_index = nearest.true_box[each]
+            margin = probabilities[each] - support[true_index]
+            if margin > 0 and not truth.difficult[true_index]:
+                ratio = margin / (1 - margin + margin * share_as_bad)
+                yield _Conflict(LOOSE_BOX, ratio * (1 - nearest.overlap[each]), each, true_index)
 
 
 def _missing_boxes(
@@ -219,7 +229,7 @@ def _missing_boxes(
         others = listed.setdefault(predictions.images[each], [])
         if not _nested(predictions.boxes[each], predictions.boxes[others]).any():
             others.append(each)
-            yield _Conflict(MISSING_BOX, probabilities[each], each, None)
+            yield _Conflict(MISSING_BOX, probabilities[each] / (1 - probabilities[each]), each, None)
 
 
 def _nested(first: np.ndarray, second: np.ndarray) -> np.ndarray:
