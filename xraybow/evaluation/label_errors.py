@@ -192,7 +192,9 @@ def _wrong_classes(
         if rival != given and best[true_index, rival] < none:
             # A wrong label could have named any of the other classes.
             ratio = posteriors[true_index, rival] / posteriors[true_index, given] / (len(known) - 1)
-            yield _Conflict(WRONG_CLASS, ratio, best[true_index, rival], true_index)
+            # In a crowded bag, a detection that fits badly is often of a neighbour.
+            fit = min(nearest.overlap[best[true_index, rival]] / _GOOD_FIT, 1)
+            yield _Conflict(WRONG_CLASS, ratio * fit**2, best[true_index, rival], true_index)
 
 
 def _loose_boxes(
@@ -229,7 +231,9 @@ def _missing_boxes(
         others = listed.setdefault(predictions.images[each], [])
         if not _nested(predictions.boxes[each], predictions.boxes[others]).any():
             others.append(each)
-            yield _Conflict(MISSING_BOX, probabilities[each] / (1 - probabilities[each]), each, None)
+            yield _Conflict(
+                MISSING_BOX, probabilities[each] / (1 - probabilities[each]), each, None
+            )
 
 
 def _nested(first: np.ndarray, second: np.ndarray) -> np.ndarray:
