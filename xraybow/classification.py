@@ -16,7 +16,7 @@ from xraybow.evaluation.folds import group_numbers
 from xraybow.kernels import KERNELS
 from xraybow.screening.model import ScanModel
 from xraybow.svm import KernelSVM
-from xraybow.vocabulary import shares
+from xraybow.vocabulary import l1_normalise
 
 MULTIVIEW: dict[str, Callable[[np.ndarray], float]] = {
     "max": np.max,
@@ -165,5 +165,5 @@ class BagClassifier(ScanModel):
         parts = [each[:, self.encoder_.dictionary_of(label)] for each in counts]
         if self.multiview == "bag":
             parts = [part.sum(axis=0, keepdims=True) for part in parts]
-        rows = shares(np.concatenate(parts))
+        rows = l1_normalise(np.concatenate(parts))
         return rows.reshape(len(rows), -1), np.repeat(np.arange(len(parts)), list(map(len, parts)))

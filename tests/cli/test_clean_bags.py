@@ -84,6 +84,7 @@ def test_the_rate_is_measured_on_clean_bags_that_set_nothing(trained):
     assert (fit["promised_false_alarm_rate"], fit["clean_bags"]) == (0.05, 45)
     assert len(model.trained_clean_) == 100 - 20 - 45
     assert point["detection_rate"] == 1 and point["false_alarm_rate"] < 0.2
+    assert -10 < metrics(trained)["thresholds"]["disc"] < 10
     assert point["projected"]["counts"]["detection_rate"][1] == 6
 
 
@@ -128,7 +129,10 @@ def test_unlabelled_images_are_clean_only_if_the_option_says_so(bags, tmp_path):
     assert metrics(tmp_path / "out")["threshold_fit"]["promised_false_alarm_rate"] == 0.05
 
 
-def test_tune_writes_a_model_that_predict_and_screen_agree_on(bags, trained, tmp_path):
+def test_tune_writes_a_model_that_predict_and_screen_agree_on(bags, tmp_path):
+    trained = tmp_path / "trained"
+    options = ["--data", bags / "threats", "--clean", bags / "clean", "--out", trained]
+    assert run("classify", *options, *QUICK) == 0
     before = (trained / "model.xbow").read_bytes()
     options = ["--clean", bags / "site", "--data", bags / "threats", "--false-alarm-rate", 0.4]
     assert run("tune", trained / "model.xbow", *options, "--out", tmp_path) == 0

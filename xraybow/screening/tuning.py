@@ -113,7 +113,10 @@ def fit_thresholds(
         opaque_alarm = opaque_alarm._replace(threshold=kept[1]) if opaque_alarm else None
     alarms: list[Alarm | None] = [None] * len(model.classes_)
     if limits is not None:
-        alarms = [Alarm(limit) for limit in limits.clip(model.score_range[0]).tolist()]
+        # Where any detection at all may raise an alarm, give a threshold that can be read.
+        seen = np.concatenate([*threat_scores, clean.scores.ravel()])
+        lowest = max(seen[seen > NO_SCORE].min(initial=0) - 1, model.score_range[0])
+        alarms = [Alarm(limit) for limit in limits.clip(lowest).tolist()]
     report = ThresholdReport(
         false_alarm_rate=None if kept is None else rate,
         clean_bags=bags,

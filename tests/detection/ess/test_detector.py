@@ -14,7 +14,7 @@ from xraybow.core.scan import Annotation, Scan, View
 from xraybow.detection import SubwindowDetector
 from xraybow.detection.ess import locating
 from xraybow.evaluation import rank_detections
-from xraybow.search import Linked, Points, SizeLimits, average_nearby
+from xraybow.search import LinkedBoxes, Points, SizeLimits, soft_argmax_boxes
 from xraybow.ssvm import NSlackSVM
 
 
@@ -57,11 +57,11 @@ def test_it_finds_several_objects_and_leaves_clean_scans_alone(belt_axis, search
 
 def test_min_score_keeps_a_detection_that_averaging_raised(monkeypatch):
     def raised(*arguments):
-        mean = average_nearby(*arguments)
+        mean = soft_argmax_boxes(*arguments)
         return replace(mean, score=mean.score + 100)
 
     model, test = detector(C=1).fit(scenes(9, 0)), scenes(3, 1)
-    monkeypatch.setattr(locating, "average_nearby", raised)
+    monkeypatch.setattr(locating, "soft_argmax_boxes", raised)
     assert model.predict(test, min_score=40) == model.predict(test) != []
 
 
@@ -114,6 +114,6 @@ def test_averaging_equals_a_plain_weighted_mean(rng):
     allowed = near[(width >= 4) & (width <= 12) & (height > 0)]
     shares = np.exp([weights[boxes.inside(xy, box)].sum() / 0.2 for box in allowed])
     views = [Points(xy, weights, (40, 40))]
-    mean = average_nearby(Linked((start,), 0), views, Geometry(), [limits], 2, 0.2)
+    mean = soft_argmax_boxes(LinkedBoxes((start,), 0), views, Geometry(), [limits], 2, 0.2)
     assert mean.boxes[0] == pytest.approx(shares @ allowed / shares.sum(), abs=1e-3)
     assert mean.score == pytest.approx(0.2 * np.log(shares.sum() / len(near)), abs=1e-3)

@@ -14,8 +14,8 @@ from xraybow.search import (
     Points,
     SizeLimits,
     approximate_linked_boxes,
-    average_nearby,
     best_linked_boxes,
+    soft_argmax_boxes,
 )
 
 SEARCHES = ("exact", "approximate", "single")
@@ -67,7 +67,7 @@ class Locator:
                 cell=self.cell,
                 step_mm=step_mm,
             ):
-                mean = average_nearby(found, points, geometry, limits, self.cell)
+                mean = soft_argmax_boxes(found, points, geometry, limits, self.cell)
                 for view, box in zip(points, found.boxes):  # evidence counts for one object only
                     view.weights[boxes.inside(view.xy, box) & (view.weights > 0)] = 0
                 score = mean.score / len(group) + self.bias

@@ -10,7 +10,7 @@ from xraybow._runtime import storage
 from xraybow._runtime.parallel import parallel_map
 from xraybow.core.scan import Detection, Scan
 from xraybow.detection.ess.locating import Locator
-from xraybow.detection.ess.problem import Example, Localisation
+from xraybow.detection.ess.problem import Example, LocalisationProblem
 from xraybow.detection.ess.size_limits import learn_limits
 from xraybow.encoding import BagOfWords, Words
 from xraybow.evaluation import rank_detections
@@ -61,7 +61,7 @@ class ClassTrainer:
         self._limits = learn_limits(scans, label, self._cell)
         owners, examples = zip(*self._examples())
         self._owners = np.array(owners)
-        self._problem = Localisation(examples, self._cell, encoder.n_bins_)
+        self._problem = LocalisationProblem(examples, self._cell, encoder.n_bins_)
         self._learner = NSlackSVM(self._problem, self._n_jobs)
         holds = np.array([bool(scan.holds(label)) for scan in scans])
         self._folds = assign_folds(holds, _FOLDS, encoder.random_state, group_numbers(scans))
