@@ -51,6 +51,30 @@ def _yolo(bags: Bags) -> Files:
         yield f"{split}/labels/{stem}.txt", f"{k} 0.5 0.5 0.2 0.3\n"
 
 
+def _labelme(bags: Bags) -> Files:
+    for split, stem, k in bags:
+        yield f"{split}/{stem}.jpg", None
+        shapes = [{"label": f"c{k}", "points": [_BOX[:2], _BOX[2:]]}]
+        yield f"{split}/{stem}.json", json.dumps({"shapes": shapes})
+
+
+def _cvat(bags: Bags) -> Files:
+    yield from ((f"images/{stem}.jpg", None) for _, stem, _ in bags)
+    corners = 'xtl="10" ytl="20" xbr="50" ybr="60"'
+    images = (
+        f'<image name="{stem}.jpg" subset="{split}"><box label="c{k}" {corners}/></image>'
+        for split, stem, k in bags
+    )
+    yield "annotations.xml", f"<annotations>{''.join(images)}</annotations>"
+
+
+def _sixray(bags: Bags) -> Files:
+    yield from ((f"JPEGImage/{stem}.jpg", None) for _, stem, _ in bags)
+    for wanted in ("train", "test"):
+        rows = (f"{stem},{-1 if k else 1}\n" for split, stem, k in bags if split == wanted)
+        yield f"ImageSet/10/{wanted}.csv", "name,Gun\n" + "".join(rows)
+
+
 def _dvxray(bags: Bags) -> Files:
     for split, stem, k in bags:
         yield from ((f"{split}/{stem}_{side}.jpg", None) for side in ("OL", "SD"))
@@ -90,6 +114,9 @@ LAYOUTS: dict[str, Callable[[Bags], Files]] = {
     "VOC": _voc,
     "COCO": _coco,
     "YOLO": _yolo,
+    "LabelMe": _labelme,
+    "CVAT": _cvat,
+    "SIXray": _sixray,
     "DvXray": _dvxray,
     "GDXray": _gdxray,
     "CSV": _table,

@@ -133,7 +133,7 @@ def _new_stem(file_name: str, taken: set[str]) -> str:
     plain = re.sub(r"[^\w-]+", "_", name).strip("_")
     base = plain.encode()[-_MAX_STEM_BYTES:].decode(errors="ignore") or "image"
     stem, serial = base, len(taken)
-    while stem.lower() in taken or stem.lower() in ("classes", "default", "train", "labelmap"):
+    while stem.lower() in taken or stem.lower() in ("classes", "default"):
         serial += 1
         stem = f"{base}-{serial}"
     taken.add(stem.lower())
@@ -163,21 +163,19 @@ def _write_lines(path: Path, lines: Iterable[str]) -> None:
 
 
 def _write_yolo(folder: Path, written: Iterable[_LabelledImage], classes: Sequence[str]) -> None:
-    settings = {"path": ".", "train": "train.txt", "names": dict(enumerate(classes))}
+    """CVAT needs a split's folder, and Label Studio `images` and `labels` side by side."""
+    settings = {"train": "train/images", "names": dict(enumerate(classes))}
     text = yaml.safe_dump(settings, allow_unicode=True, sort_keys=False)
     _write_lines(folder / "data.yaml", [f"# {_DESCRIPTION}", text.rstrip()])
-    _write_lines(folder / "classes.txt", classes)  # for Label Studio
-    _write_lines(folder / "labels/classes.txt", classes)  # for labelImg
-    with _text_file(folder / "train.txt") as index:
-        for image in written:
-            lines, sides = [], (image.width, image.height) * 2
-            for label, box in image.objects:
-                fractions = np.r_[boxes.centres(box), boxes.sizes(box)] / sides
-                lines.append(
-                    " ".join([str(classes.index(label)), *(f"{v:.6f}" for v in fractions)])
-                )
-            _write_lines(folder / "labels" / f"{Path(image.name).stem}.txt", lines)
-            index.write(f"./images/{image.name}\n")
+    _write_lines(folder / "train/classes.txt", classes)  # for Label Studio
+    _write_lines(folder / "train/labels/classes.txt", classes)  # for labelImg
+    for image in written:
+        lines, sides = [], (image.width, image.height) * 2
+        for label, box in image.objects:
+            fractions = np.r_[boxes.centres(box), boxes.sizes(box)] / sides
+            numbers = " ".join(f"{value:.6f}" for value in fractions)
+            lines.append(f"{classes.index(label)} {numbers}")
+        _write_lines(folder / "train/labels" / f"{Path(image.name).stem}.txt", lines)
 
 
 def _write_voc(folder: Path, written: Iterable[_LabelledImage], classes: Sequence[str]) -> None:
@@ -244,7 +242,7 @@ def _write_coco(folder: Path, written: Iterable[_LabelledImage], classes: Sequen
 
 
 _FORMATS = {
-    "yolo": _Format("images", _write_yolo),
+    "yolo": _Format("train/images", _write_yolo),
     "voc": _Format("JPEGImages", _write_voc),
     "coco": _Format("images/default", _write_coco),
 }

@@ -1,6 +1,7 @@
 """The values in annotation files: lines, numbers, boxes, flags and the fields of JSON objects."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ from xraybow.core.errors import InputError, reading
 
 _HEAD_BYTES = 8192
 _MINUS = "\N{MINUS SIGN}"
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f]")
 _REQUIRED: Any = object()
 _KINDS: dict[type, str] = {list: "a list", dict: "an object", str: "text"}
 
@@ -81,15 +83,17 @@ def flag(value: Any, meaning: str) -> bool:
 
 
 def class_name(value: Any) -> str:
-    """Text in its composed Unicode form, without surrounding space."""
-    if not isinstance(value, str | int) or not (name := str(value).strip()):
+    """Text in its composed Unicode form, with single spaces between its words."""
+    if not isinstance(value, str | int) or not (name := " ".join(str(value).split())):
         raise InputError("the class has no name")
+    if _CONTROL_CHARACTER.search(name):
+        raise InputError(f"the class {name!r} holds a control character")
     return unicodedata.normalize("NFC", name)
 
 
 def class_key(name: str) -> str:
     """What the spellings of one class share."""
-    return unicodedata.normalize("NFC", name.strip().casefold())
+    return unicodedata.normalize("NFKC", " ".join(name.split()).casefold())
 
 
 def stated_size(width: Any, height: Any) -> tuple[float, float] | None:

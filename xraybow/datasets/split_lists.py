@@ -26,8 +26,12 @@ class Member(NamedTuple):
 
 def find(tree: Tree) -> dict[Path, str]:
     """The lists in a folder, with the split of each."""
-    named = [path for path in tree.find(".txt", depth=_DEPTH) if names.split_in(path.stem)]
-    lists = [path for path in named if not tree.has_image(path.stem)]
+    named = [path for path in tree.find(".txt", ".csv", depth=_DEPTH) if names.split_in(path.stem)]
+    lists = [
+        path
+        for path in named
+        if not tree.has_image(path.stem) and (not _is_table(path) or _names_an_image(tree, path))
+    ]
     lists = [path for path in lists if path.parent.name.lower() == "main"] or lists
     plain = {path: split for path in lists if (split := names.exact_split(path.stem))}
     # VOC's lists by class, such as `gun_val.txt`, repeat the plain ones where there are any.
@@ -43,10 +47,12 @@ def find(tree: Tree) -> dict[Path, str]:
 def read(tree: Tree, listing: Listing, path: Path, split: str) -> list[Member]:
     """The images that a list names, one to a line. Labels may follow the name."""
     members = []
-    for source, line in parsing.lines(path):
+    hints = [*tree.folder_of(path), split, "jpegimages", "jpegimage", "images"]
+    for position, (source, line) in enumerate(parsing.lines(path)):
+        if position == 0 and _is_table(path) and not _image_name(tree, line):
+            continue  # the header
         with listing.scan_record(source, split):
-            hints = [*tree.folder_of(path), split, "jpegimages", "jpegimage", "images"]
-            members.append(Member(tree.image(_image_name(tree, line), hints), split, path))
+            members.append(Member(tree.image(_image_name(tree, line) or line, hints), split, path))
     return members
 
 
@@ -103,11 +109,13 @@ def is_trainval(source: Path) -> bool:
     return "trainval" in re.sub(r"[\W_]", "", source.stem.lower())
 
 
-def _image_name(tree: Tree, line: str) -> str:
-    for name in _readings(line):
-        if tree.has_image(names.key(name).rpartition("/")[2]):
-            return name
-    raise InputError(f"there is no image named {line!r}")
+def _is_table(path: Path) -> bool:
+    return path.suffix.lower() == ".csv"
+
+
+def _image_name(tree: Tree, line: str) -> str | None:
+    known = (name for name in _readings(line) if tree.has_image(re.split(r"[/\\]", name)[-1]))
+    return next(known, None)
 
 
 def _readings(line: str) -> Iterator[str]:
@@ -119,5 +127,4 @@ def _readings(line: str) -> Iterator[str]:
 
 def _names_an_image(tree: Tree, path: Path) -> bool:
     first_lines = parsing.head(path).splitlines()[:10]
-    readings = (name for line in first_lines for name in _readings(line.strip()))
-    return any(tree.has_image(names.key(name).rpartition("/")[2]) for name in readings)
+    return any(_image_name(tree, line.strip()) for line in first_lines)

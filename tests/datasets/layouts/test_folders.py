@@ -29,6 +29,7 @@ def test_a_class_may_mention_a_split(build):
         ("day1/a day2/b", {"day1/via.json": {}}),
         ("day1/a day2/b", {"notes/a.txt": "Car 0.0 0 1.5 20 10 60 50"}),
         ("day1/a day2/b", {"export.json": [{"image": "/data/upload/a.png", "label": []}]}),
+        ("day1/a day2/b", {"train.txt": "day1/a.png 20,10,60,50,0"}),
         ("images/a masks/a", {}),
         ("train_images/a test_images/b", {}),
     ],

@@ -19,6 +19,7 @@ def test_one_subset_of_sixray_is_read(build, voc_xml, labels_of, splits_of):
 
 def test_roboflows_table_of_classes(build, labels_of):
     files = {"train/_classes.csv": "filename, gun, Unlabeled\na.png, 1, 0\nb.png, 0, 1"}
-    files["valid/_classes.csv"] = "filename, gun, Unlabeled\nc.png, 1, 0"
+    files["valid/_classes.csv"] = "gun,filename,remarks\n1,c.png,checked"
     data = load_dataset(build("train/a train/b valid/c", files))
     assert labels_of(data.train) == {"a": [("gun", None)], "b": []}
+    assert labels_of(data.test) == {"c": [("gun", None)]}

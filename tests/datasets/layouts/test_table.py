@@ -28,3 +28,18 @@ def test_the_images_of_one_scan_are_its_views(build):
 def test_width_and_height_are_the_images_or_the_boxs(build, labels_of, size, box):
     rows = f"filename,width,height,class,xmin,ymin,xmax,ymax\na.png,{size},gun,10,10,30,40"
     assert labels_of(load_dataset(build("a", {"x.csv": rows}), split=False))["a"] == [("gun", box)]
+
+
+def test_a_quoted_cell_may_span_lines_but_must_be_closed(build):
+    rows = 'file,class,remark\na,gun,"seen\ntwice"\nb,,\nc,gun,\n'
+    assert len(load_dataset(build("a b c", {"labels.csv": rows}), split=False)) == 3
+    with pytest.raises(InputError, match="line 2: a quotation mark is never closed"):
+        load_dataset(build("a b c", {"labels.csv": rows.replace('twice"', "twice")}))
+
+
+def test_a_splits_table_is_a_list_of_names_or_is_read_whole(build, splits_of):
+    files = {"boxes.csv": "file,class\na,gun\nb,gun", "test.csv": "file\nb.png"}
+    assert splits_of(load_dataset(build("a b", files))) == ("a", "b")
+    files = {"train.csv": "file,class\na,gun", "test.csv": "b.png;gun"}
+    with pytest.raises(InputError, match=r"test\.csv: a header such as"):
+        load_dataset(build("a b", files, "other"))

@@ -13,10 +13,9 @@ def labelled(stems):
     "files",
     [
         {"data.yaml": "train: images/x\nval: [images/y, images/z]\ntest:"},
+        {"data.yaml": "train: images/x\nval: [images/y, images/z]\ntest: test/images"},
         {"data.yaml": "path: /content/bags\ntrain: images\nvalidation: [images/y, images/z]"},
-        {
-            "data.yaml": "train: C:\\bags\\images\\x\nval: [../images/y, ./images/z/]\ntest: test/images"
-        },
+        {"data.yaml": "train: C:\\bags\\images\\x\nval: [../images/y, ./images/z/]"},
         {"data.yaml": "path: .\ntrain: one.txt\nval: two.txt"}
         | {"one.txt": "./images/x/a.png\n./images/x/b.png", "two.txt": "c.png\n/old/z/d.png"},
         {"obj.data": "train = data/one.txt\nvalid = data/two.txt"}

@@ -19,6 +19,7 @@ _NOT_A_CLASS = re.compile(
 )
 _ANNOTATION_SUFFIXES = (".json", ".jsonl", ".xml", ".mat")
 _TEXT_SUFFIXES = (*_ANNOTATION_SUFFIXES, ".csv", ".tsv", ".txt", ".yaml", ".yml")
+_BOX = re.compile(r"(?:[ \t,;]+-?[\d.]+){4}")
 _SAMPLED_BYTES = 2**16
 
 
@@ -59,7 +60,7 @@ def _class_depths(tree: Tree) -> dict[Folder, int]:
 
 def _unknown_annotations(tree: Tree) -> Path | None:
     """A file that is named after an image, or names one, or is JSON or XML among the images."""
-    lists = split_lists.find(tree)
+    lists = {path for path in split_lists.find(tree) if not _BOX.search(parsing.head(path))}
     for folder, files in tree.folders.items():
         for path in files:
             name = path.name.lower()

@@ -22,6 +22,9 @@ from xraybow.datasets.tree import Tree
 NAME = "SIXray's tables"
 _SETS_FOLDERS = ("imageset", "imagesets")
 _ROBOFLOW_TABLE = "_classes.csv"
+_NAME_HEADINGS = ("name", *table.FILE_HEADINGS)
+_NOT_CLASSES = ("", "id", "index", "unlabeled")
+_FLAGS = {f"{value}{ending}": value for value in (1, 0, -1) for ending in ("", ".0", ",0")}
 
 
 def recognises(tree: Tree) -> bool:
@@ -41,11 +44,16 @@ def read(tree: Tree, listing: Listing) -> None:
         folder = tree.folder_of(path)
         split = names.split_in(path.stem) or tree.split_of(folder) or "train"
         rows = list(tables.rows(path, _is_header) or ())
-        signed = any("-1" in row.cells for row in rows)
+        if not rows:
+            raise InputError(f"{path}: expected a header such as name,Gun,Knife, and rows below it")
+        name_column = next(heading for heading in rows[0].header if heading in _NAME_HEADINGS)
+        classes = _class_columns(rows)
+        signed = any(_FLAGS.get(cell) == -1 for row in rows for cell in row.cells)
         for row in rows:
             with listing.scan_record(row.source, split):
-                image = tree.image(row.cells[0], [*folder, "jpegimage", "jpegimages"])
-                labels[image] = list(_labels(row, signed))
+                cells = row.values()
+                image = tree.image(cells[name_column], [*folder, "jpegimage", "jpegimages"])
+                labels[image] = list(_labels(cells, classes, signed, row.source))
                 members.append(Member(image, split, path))
     for image, split in split_lists.resolve(members, listing).items():
         drawn, stated_size, _ = boxes.get(image) or ImageAnnotation([])
@@ -76,18 +84,29 @@ def _chosen_tables(tree: Tree, listing: Listing) -> list[Path]:
 
 
 def _is_header(headings: list[str]) -> bool:
-    names_images = headings[0] in ("name", *table.FILE_HEADINGS)
-    return names_images and len(headings) > 1 and not set(headings[1:]) & set(table.CLASS_HEADINGS)
+    others = set(headings) - set(_NAME_HEADINGS)
+    return 0 < len(others) < len(set(headings)) and others.isdisjoint(table.CLASS_HEADINGS)
 
 
-def _labels(row: tables.Row, signed: bool) -> Iterator[Annotation]:
+def _class_columns(rows: list[tables.Row]) -> dict[str, str]:
+    """The class of each heading that has a flag below it. Other columns are remarks."""
+    header, titles = rows[0].header, rows[0].titles
+    flagged = {heading for row in rows for heading, c in zip(header, row.cells) if c in _FLAGS}
+    return {
+        heading: parsing.class_name(title)
+        for heading, title in zip(header, titles)
+        if heading in flagged - {*_NAME_HEADINGS, *_NOT_CLASSES} and not names.means_clean(heading)
+    }
+
+
+def _labels(
+    cells: dict[str, str], classes: dict[str, str], signed: bool, source: str
+) -> Iterator[Annotation]:
     """Where absence is -1, 0 marks a difficult object, as in VOC's lists."""
-    cells = row.values()
-    for heading, title in list(zip(row.header, row.titles))[1:]:
-        if not heading or heading == "unlabeled" or names.means_clean(heading):
-            continue
-        value = parsing.number(cells[heading], title)
-        if value not in (-1, 0, 1):
-            raise InputError(f"{title} must be 1, 0 or -1, not {cells[heading]!r}")
+    if not classes:
+        raise InputError("no column holds 1, 0 or -1")
+    for heading, label in classes.items():
+        if (value := _FLAGS.get(cells[heading])) is None:
+            raise InputError(f"{label} must be 1, 0 or -1, not {cells[heading]!r}")
         if value == 1 or (signed and value == 0):
-            yield records.unboxed(parsing.class_name(title), row.source, difficult=value == 0)
+            yield records.unboxed(label, source, difficult=value == 0)

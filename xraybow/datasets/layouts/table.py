@@ -1,5 +1,6 @@
 """A CSV with one box to a row, such as `predict`'s detections; docs/data.md lists the headings."""
 
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -33,6 +34,7 @@ _SIZES = (
     ("bbox_x", "bbox_y", "bbox_width", "bbox_height"),
 )
 _RETINANET = ("file", "x0", "y0", "x1", "y1", "class")  # the one common order without a header
+_NUMBER = re.compile(r"[-+]?\d+(?:[.,]\d*)?(?:[eE][-+]?\d+)?")
 
 Cells = dict[str, str]
 
@@ -103,6 +105,13 @@ def _tables(tree: Tree) -> dict[Path, Iterator[Row]]:
     """The tables of labels, or else a table of detections."""
     paths = tree.find(".csv", ".tsv", depth=1)
     labels = {path: rows for path in paths if (rows := _label_rows(path))}
+    # Passing over a split's table would lose that split.
+    if labels and all(names.split_in(path.stem) for path in labels):
+        read = {names.split_in(path.stem) for path in labels}
+        for path in paths:
+            is_split = names.exact_split(path.stem) not in (None, *read)
+            if is_split and not tables.rows(path, _is_header):
+                raise InputError(f"{path}: a header such as file,class,x0,y0,x1,y1 is missing")
     return labels or {
         path: rows
         for path in paths
@@ -141,10 +150,10 @@ def _is_detections_header(headings: list[str]) -> bool:
 
 
 def _is_retinanet_row(cells: list[str]) -> bool:
-    if len(cells) != len(_RETINANET) or not is_image(cells[0]):
+    if len(cells) < len(_RETINANET) or any(cells[len(_RETINANET) :]) or not is_image(cells[0]):
         return False
-    in_pixels = all(cell.removeprefix("-").replace(".", "", 1).isdecimal() for cell in cells[1:5])
-    return not any(cells[1:]) or (in_pixels and not cells[5].replace(".", "").isdecimal())
+    numeric = [bool(_NUMBER.fullmatch(cell)) for cell in cells[1:6]]
+    return not any(cells[1:]) or numeric == [True, True, True, True, False]
 
 
 def _box_columns(headings: Collection[str]) -> tuple[str, ...]:
