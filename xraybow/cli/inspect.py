@@ -67,10 +67,12 @@ def _counts(scans: Sequence[Scan], data: Dataset) -> dict[str, Any]:
 
 def _sizes(data: Dataset) -> dict[str, dict[str, list[float]]]:
     """The least, median and greatest width and height of each class."""
-    views, sizes = [view for scan in data for view in scan.views], {}
+    views = [view for scan in data for view in scan.views]
+    sizes = {}
     for label in data.classes if views else ():
-        if len(found := boxes.sizes(np.vstack([view.boxes(label) for view in views]))):
-            width, height = np.percentile(found, [0, 50, 100], axis=0).T.round(1).tolist()
+        sides = boxes.sizes(np.vstack([view.boxes(label) for view in views]))
+        if len(sides):
+            width, height = np.percentile(sides, [0, 50, 100], axis=0).T.round(1).tolist()
             sizes[label] = {"width": width, "height": height}
     return sizes
 
@@ -82,8 +84,7 @@ def _rows(splits: dict[str, Any], sizes: dict[str, Any], data: Dataset) -> list[
     for label in data.classes:
         unit = "boxes" if label in sizes else "bags"
         counts = (f"{each[unit].get(label, 0):,}" for each in splits.values())
-        spans = (sizes.get(label, {}).get(side, ()) for side in ("width", "height"))
-        rows.append(
-            [f"{label} {unit}", *counts, *(", ".join(f"{v:.0f}" for v in s) for s in spans)]
-        )
+        ranges = (sizes.get(label, {}).get(side, ()) for side in ("width", "height"))
+        cells = (", ".join(f"{pixels:.0f}" for pixels in each) for each in ranges)
+        rows.append([f"{label} {unit}", *counts, *cells])
     return rows

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -33,20 +34,17 @@ def coco_ids_near(inputs: Sequence[Path]) -> list[CocoIds]:
     list of CocoIds
         Those of test files first. Files that cannot be read are passed over.
     """
-    folders = dict.fromkeys(path if path.is_dir() else path.parent for path in inputs)
+    by_folder = defaultdict(list)
+    for path in inputs:
+        by_folder[path if path.is_dir() else path.parent].append(path.absolute())
     found = []
-    for folder in folders:
-        with suppress(OSError):
-            if indexes := instance_files(_json_files_near(Path(os.path.abspath(folder)))):
-                images = [
-                    at / name
-                    for at, files in walk(folder.absolute())
-                    for name in files
-                    if is_image(name)
-                ]
-                for path in indexes:
-                    with suppress(InputError):
-                        found.append(_ids_of(path, images))
+    for folder, paths in by_folder.items():
+        with suppress(OSError, InputError):
+            indexes = instance_files(_json_files_near(Path(os.path.abspath(folder))))
+            images = [image for path in paths for image in _images_in(path)] if indexes else []
+            for index in indexes:
+                with suppress(InputError):
+                    found.append(_ids_of(index, images))
     order = {"test": 0, "val": 1, None: 2, "train": 3}
     listing = (ids for ids in found if ids.images)
     return sorted(listing, key=lambda ids: order[names.split_in(ids.source.stem)])
@@ -102,6 +100,12 @@ def _json_files_near(folder: Path) -> list[Path]:
     return sorted({path for place in places for path in place.glob("*.json")})
 
 
+def _images_in(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    return [folder / name for folder, files in walk(path) for name in files if is_image(name)]
+
+
 def _ids_of(index: Path, images: Sequence[Path]) -> CocoIds:
     """A file's ids for those images that it names, unless their folder is another split's."""
     content = storage.read_json(index)
@@ -109,7 +113,8 @@ def _ids_of(index: Path, images: Sequence[Path]) -> CocoIds:
     for record in field(content, "images", list):
         name = names.key(file_name(record))
         by_name.setdefault(name.rpartition("/")[2], []).append((name, identifier(record, "id")))
-    split = names.split_in(index.stem) or names.split_in(index.parent.name)
+    split = names.split_in(index.stem)
+    root = index.parent.parent if index.parent.name.lower() == "annotations" else index.parent
     ids = {}
     for image in images:
         listed = by_name.get(names.key(image.name), [])
@@ -117,7 +122,8 @@ def _ids_of(index: Path, images: Sequence[Path]) -> CocoIds:
             whole = names.key(image.as_posix())
             listed = [(name, number) for name, number in listed if whole.endswith("/" + name)]
         if listed:
-            own_split = names.first_split(map(names.split_in, image.parts[-2:-4:-1]))
+            folders = Path(os.path.abspath(image)).parts[len(root.parts) : -1]
+            own_split = names.first_split(map(names.split_in, folders))
             if None in (split, own_split) or split == own_split:
                 ids[image] = listed[0][1]
     return CocoIds(index, ids, category_ids(content))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xraybow.core.coco_ids import Id
-from xraybow.core.errors import InputError, reading
+from xraybow.core.errors import InputError
 from xraybow.core.scan import Dataset, Scan
 from xraybow.datasets import duplicates, labels, multiview, split_lists, tolerance, validation
 from xraybow.datasets.layouts import LAYOUTS, sixray, yolo_config
@@ -150,17 +150,14 @@ def inspect_dataset(
 
 
 def _tree(path: Path) -> Tree:
-    with reading(path):
-        if path.is_dir():
-            root = sixray.root_of(path)
-            return Tree(root, chosen=path) if root else Tree(unwrapped(path))
-        if not path.exists():
-            raise InputError("no such folder")
-        if path.suffix.lower() not in yolo_config.YAML_SUFFIXES:
-            raise InputError("give the data set's folder, not a file")
-    root = yolo_config.root_of(path)
-    with reading(root):
-        return Tree(root, chosen=path)
+    if path.is_dir():
+        root = sixray.root_of(path)
+        return Tree(root, chosen=path) if root else Tree(unwrapped(path))
+    if not path.exists():
+        raise InputError(f"{path}: no such folder")
+    if path.suffix.lower() not in yolo_config.YAML_SUFFIXES:
+        raise InputError(f"{path}: give the data set's folder, not a file")
+    return Tree(yolo_config.root_of(path), chosen=path)
 
 
 def _read(tree: Tree, listing: Listing) -> str:

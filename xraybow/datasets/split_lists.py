@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from xraybow.core.errors import InputError
 from xraybow.datasets import names, parsing
 from xraybow.datasets.records import Listing, first_file
 from xraybow.datasets.tree import Tree
@@ -85,12 +84,12 @@ def resolve(members: Iterable[Member], listing: Listing) -> dict[Path, str]:
 
 
 def apply(tree: Tree, listing: Listing) -> None:
-    """Split scans that have no split yet by the folder's lists, if those name them."""
-    if any(entry.split for entry in listing.entries):
+    """Where the annotations state no test split, take it from the folder's lists."""
+    if any(entry.split in ("val", "test") for entry in listing.entries):
         return
-    lists = {path: split for path, split in find(tree).items() if _names_an_image(tree, path)}
-    members = [each for path, split in lists.items() for each in read(tree, listing, path, split)]
-    if splits := resolve(members, listing):
+    if set(find(tree).values()) <= {"train"}:
+        return
+    if splits := resolve(read_all(tree, listing), listing):
         unlisted = unlisted_split(splits.values())
         listing.entries = [
             entry._replace(split=split)

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
-from xraybow.core.errors import InputError
+from xraybow.core.errors import InputError, reading
 from xraybow.datasets.images import SUFFIXES
 from xraybow.datasets.names import exact_split, first_split, key, split_in
 
@@ -49,7 +49,7 @@ def _shared_start(*paths: Sequence[str]) -> int:
 
 def _contents(folder: Path) -> tuple[list[str], list[str]]:
     files, folders = list[str](), list[str]()
-    with os.scandir(folder) as listing:
+    with reading(folder), os.scandir(folder) as listing:
         for entry in listing:
             if not entry.name.startswith(".") and entry.name.lower() not in _LITTER:
                 (folders if entry.is_dir() else files).append(entry.name)

@@ -206,7 +206,7 @@ def _spellings(listing: Listing) -> dict[str, str]:
         usual = chosen.setdefault(class_key(label), label)
         if usual != label:
             listing.note(
-                f"{sources[label]}: {label!r} differs only in case or form, and is read as {usual!r}"
+                f"{sources[label]}: {label!r} differs only in case, and is read as {usual!r}"
             )
     labels = [*sources, *listing.classes]
     return {label: chosen.setdefault(class_key(label), label) for label in labels}

@@ -38,6 +38,12 @@ def test_settings_outrank_the_names_of_folders(build, splits_of):
     assert splits_of(data) == ("a", "c") and any("b.png: no annotation or" in n for n in data.notes)
 
 
+def test_lists_outrank_the_names_of_folders(build, splits_of):
+    stems = "images/train/a images/train/b"
+    files = labelled(stems) | {"train.txt": "a.png", "val.txt": "b.png"}
+    assert splits_of(load_dataset(build(stems, files))) == ("a", "b")
+
+
 def test_validating_on_the_training_images_is_no_split(build):
     stems = " ".join(f"images/{k}" for k in range(5))
     data = load_dataset(build(stems, labelled(stems) | {"d.yaml": "train: images\nval: images"}))

@@ -9,6 +9,7 @@ data.yaml, obj.data, classes.txt    the splits and the class names; see `yolo_co
 import re
 from collections import Counter
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 from xraybow.core.boxes import Box
@@ -29,21 +30,18 @@ _FILES_SAMPLED = 20
 
 
 def recognises(tree: Tree) -> bool:
-    label_files = {folder: _label_files(tree, folder) for folder in tree.image_folders}
-    if any("images" in folder and files for folder, files in label_files.items()):
-        usual = (path for files in label_files.values() for path in files.values())
-        if any("labels" in tree.folder_of(path) for path in usual):
-            return True
-    # Elsewhere a text file could be anything, and VOC's converters leave labels beside the XML.
-    paired = (
+    paired = [
         path
-        for files in label_files.values()
-        for stem, path in files.items()
+        for folder in tree.image_folders
+        for stem, path in _label_files(tree, folder).items()
         if tree.has_image(stem)
-    )
+    ]
+    in_labels = any("labels" in tree.folder_of(path) for path in paired)
+    if in_labels and any("images" in folder for folder in tree.image_folders):
+        return True
+    # Elsewhere a text file could be anything, and VOC's converters leave labels beside the XML.
     starts = (start for path in paired if (start := parsing.head(path, 256).strip()))
-    sample = (start for start, _ in zip(starts, range(_FILES_SAMPLED)))
-    return any(map(_LINE.match, sample)) and not voc.recognises(tree)
+    return any(map(_LINE.match, islice(starts, _FILES_SAMPLED))) and not voc.recognises(tree)
 
 
 def read(tree: Tree, listing: Listing) -> None:
@@ -97,7 +95,7 @@ def _splits(
 ) -> dict[Path, str | None]:
     """The images of the set, each with its split: as stated, or else as its folder is named."""
     members = yolo_config.stated_members(tree, config, listing) if config else []
-    stated = split_lists.resolve(members, listing)
+    stated = split_lists.resolve(members or split_lists.read_all(tree, listing), listing)
     stated_splits = set(stated.values())
     splits: dict[Path, str | None] = {}
     for folder in tree.image_folders:
