@@ -41,6 +41,10 @@ REPORT = (
 )
 TRAINED = ("model.xbow", "detections.json", "detections-by-file", "scores.csv")
 _MOST_NOTES = 100
+_NO_CLEAN_BAGS = (
+    "There are no clean test bags. Each class is set against the bags that hold other threats, "
+    "which says little of the false-alarm rate on ordinary luggage."
+)
 
 Thresholds = Mapping[str, float | None]
 
@@ -161,9 +165,9 @@ class _Run:
         self.classes = list(self.rankings[self.method])
         self.summaries = {name: summarise(scans, each) for name, each in self.rankings.items()}
         self.settings = {name: str(v) for name, v in runs.given(**vars(self.options)).items()}
-        self.has_clean_bags = any(bag.is_clean for bag in self.bags)
-        self.negatives = "clean bags" if self.has_clean_bags else "other threat bags"
-        if self.has_clean_bags:
+        self.clean_bags = sum(bag.is_clean for bag in self.bags)
+        self.negatives = "clean bags" if self.clean_bags else "other threat bags"
+        if self.clean_bags:
             self.by_bag = {
                 name: bag_curves.against_clean_bags(self.bags, each)
                 for name, each in self.by_bag.items()
@@ -276,19 +280,18 @@ class _Run:
 
     def _curves(self) -> list[PageSection]:
         overall = None
-        if self.point and self.has_clean_bags:
+        if self.point and self.clean_bags:
             overall = bag_curves.any_class(self.by_bag[self.method], self.thresholds)
         # The measured rates belong only on curves that are against clean bags too.
-        point = self.point if self.has_clean_bags else None
+        point = self.point if self.clean_bags else None
         alarms = plots.alarm_rates(self.by_bag, self.negatives, self.thresholds, point, overall)
         precision = plots.precision_recall(self.rankings, self.thresholds)
         alarms.write(self.folder, "alarm-rates")
         precision.write(self.folder, "precision-recall")
         legend = class_labels.legend(self.classes)
-        caveat = (
-            "There are no clean test bags. Each class is set against the bags that hold other "
-            "threats, which says little of the false-alarm rate on ordinary luggage."
-        ) * (not self.has_clean_bags)
+        caveat = _NO_CLEAN_BAGS
+        if self.clean_bags:
+            caveat = f"Each class's own alarm, against the {self.clean_bags:,} clean test bags."
         return [
             PageSection(title, figures=[Illustration("", [plot])], footnotes=[note, legend])
             for title, plot, note in (

@@ -17,16 +17,19 @@ def weakest_classes(metrics: Metrics) -> list[str]:
     """A sentence on each of the classes whose bags are missed most, or else of the lowest AP."""
     rates = metrics["operating_point"]["classes"]
 
-    def strength(label: str) -> tuple[float, float]:
-        return rates.get(label, {}).get("detection_rate") or 0, metrics["ap"][label]
+    def strength(label: str) -> tuple[float, float, float]:
+        own = rates[label]
+        return own["detection_rate"] or 0, own["recognition_rate"] or 0, metrics["ap"][label]
 
     ranked = sorted(metrics["ap"], key=strength)
     sentences = []
     for label in ranked[: min(_WEAKEST, max(len(ranked) - 1, 1))]:
         facts = [f"{label}: AP {table.class_ap(metrics, label)}."]
-        flagged, bags = rates[label]["counts"]["detection_rate"] if label in rates else (0, 0)
+        flagged, bags = rates[label]["counts"]["detection_rate"]
+        recognised, _ = rates[label]["counts"]["recognition_rate"]
         if bags:
-            facts.append(f"{flagged:,} of its {bags:,} bags are flagged.")
+            own = f", {recognised:,} of them for this class" * (recognised < flagged)
+            facts.append(f"{flagged:,} of its {bags:,} bags are flagged{own}.")
         if "confusion" in metrics:
             facts.append(_fates(metrics["confusion"], label))
         sentences.append(" ".join(facts))

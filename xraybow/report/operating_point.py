@@ -60,9 +60,10 @@ def _headlines(point: Point) -> list[Statistic]:
 
 def _headline(title: str, point: Point, name: str, kind: str) -> Statistic:
     if point[name] is None:
-        return Statistic(title, "not measured", f"for lack of {kind} test bags")
-    (count, bags), (low, high) = point["counts"][name], point["intervals"][name]
-    detail = f"{count:,} of {bags:,} {kind} bags; 95% interval {low:.1%} to {high:.1%}"
+        return Statistic(title, "not measured", f"too few {kind} test bags")
+    count, bags = point["counts"][name]
+    low, high = table.percent_limits(point["intervals"][name], decimals=1)
+    detail = f"{count:,} of {bags:,} {kind} bags; 95% interval {low:.1f}% to {high:.1f}%"
     return Statistic(title, f"{point[name]:.1%}", detail)
 
 

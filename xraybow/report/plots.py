@@ -42,7 +42,7 @@ def precision_recall(rankings: Rankings, thresholds: Thresholds | None = None) -
     figure, panels = _panels([label_of(name, list(own)) for name in own], "recall", "precision")
     for axes, name in zip(panels, own):
         for method, each in rankings.items():
-            axes.plot(*_corners(*each[name].curve()), label=_plain(method))
+            axes.plot(*_corners(*each[name].curve()), **_style(method, rankings))
         _mark_threshold(axes, own[name], own[name].curve(), (thresholds or {}).get(name))
     return _finish(figure, legend=True)
 
@@ -57,7 +57,7 @@ def alarm_rates(
     """The share of threat bags that are flagged, against the share of `negatives`.
 
     The dots are the rates of the operating `point` with their intervals, or else lie where the
-    thresholds cut the curves. `overall` gets the first panel, for all classes together.
+    thresholds cut the curves. `overall`, whose threshold is 0, gets a first panel for all classes.
     """
     own_method, own = list(rankings.items())[-1]
     titles = [Label("all classes", default_font())] * (overall is not None)
@@ -68,11 +68,12 @@ def alarm_rates(
         axes.set_xticks([0, 0.01, 0.05, 0.2, 0.5, 1], ["0", "1", "5", "20", "50", "100%"])
     if overall is not None and point is not None:
         axes = panels.pop(0)
-        axes.plot(*_roc(overall), f"C{len(rankings) - 1}", label=_plain(own_method))
-        _mark_rates(axes, point, "detection_rate")
+        axes.plot(*_roc(overall), **_style(own_method, rankings))
+        if not _mark_rates(axes, point, "detection_rate"):
+            _mark_threshold(axes, overall, overall.roc_curve(), 0)
     for axes, name in zip(panels, own):
         for method, each in rankings.items():
-            axes.plot(*_roc(each[name]), label=_plain(method))
+            axes.plot(*_roc(each[name]), **_style(method, rankings))
         measured = point and point["classes"].get(name)
         if not (measured and _mark_rates(axes, measured, "recognition_rate")):
             _mark_threshold(axes, own[name], own[name].roc_curve(), (thresholds or {}).get(name))
@@ -137,6 +138,11 @@ def _panels(titles: Sequence[Label], x_label: str, y_label: str) -> tuple[Figure
         axes.grid(alpha=0.3)
         panels.append(axes)
     return figure, panels
+
+
+def _style(method: str, rankings: Rankings) -> dict[str, Any]:
+    """The last method has the first colour, whichever others are drawn with it."""
+    return {"label": _plain(method), "color": f"C{list(rankings)[::-1].index(method)}"}
 
 
 def _roc(ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:

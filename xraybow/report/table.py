@@ -54,9 +54,15 @@ def percent(value: float | None, interval: Sequence[float] | None = None, decima
         return "n/a"
     if interval is None:
         return f"{100 * value:.1f}"
+    low, high = percent_limits(interval, decimals)
+    return f"{100 * value:.1f} ({low:.{decimals}f}-{high:.{decimals}f})"
+
+
+def percent_limits(interval: Sequence[float], decimals: int) -> tuple[float, float]:
+    """An interval in per cent, rounded outwards so that it never looks surer than it is."""
     scale = 10**decimals
     low, high = (round(100 * scale * limit, 6) for limit in interval)
-    return f"{100 * value:.1f} ({math.floor(low) / scale:g}-{math.ceil(high) / scale:g})"
+    return math.floor(low) / scale, math.ceil(high) / scale
 
 
 def text(table: Sequence[Sequence[str]]) -> str:
