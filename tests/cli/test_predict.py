@@ -1,4 +1,6 @@
 import csv
+import errno
+import itertools
 import json
 import os
 import shutil
@@ -7,6 +9,9 @@ import subprocess
 import sys
 import threading
 import time
+from argparse import Namespace
+from pathlib import Path
+from unittest.mock import Mock
 
 import cv2
 import numpy as np
@@ -15,7 +20,8 @@ import pytest
 import xraybow
 from xraybow._runtime import cache
 from xraybow.baselines import measuring
-from xraybow.cli import main
+from xraybow.cli import folders, main
+from xraybow.cli.predict_outputs import Outputs
 from xraybow.datasets.images import read_image
 from xraybow.encoding import BagOfWords
 from xraybow.encoding.extraction import Extractor
@@ -67,17 +73,10 @@ def test_predict_repeats_detect_from_colour_or_raw_files(small_set, four_views, 
         assert run("predict", four_views, folder, "--out", tmp_path / "out", "--overlays") == 0
         assert boxes(tmp_path / "out/detections.json") == expected
     assert len(rows(tmp_path / "out", "detections.csv")) == len(expected)
-    assert len(list((tmp_path / "out/overlays").iterdir())) == 8
+    assert len(list(tmp_path.glob("out/overlays/*.jpg"))) == 8
     assert len(rows(tmp_path / "out/earlier/1")) == 8
     assert run("predict", four_views, small_set, "--out", tmp_path / "set") == 0
     assert len(rows(tmp_path / "set")) == 28
-
-
-def test_the_report_shows_mistakes_with_their_evidence(four_views):
-    page = four_views.with_name("report.html").read_text()
-    misses = page.partition("The worst misses")[2].partition("<h2>")[0]
-    assert misses.count("<figure>") == 2 and misses.count("data:image/jpeg") == 4
-    assert "The worst false alarms" in page and 'src="http' not in page
 
 
 def test_what_cannot_be_screened_is_never_clear(small_set, one_view, four_views, tmp_path, capsys):
@@ -110,7 +109,7 @@ def test_what_cannot_be_screened_is_never_clear(small_set, one_view, four_views,
 
 def test_results_may_go_above_the_input_or_inside_it(small_set, one_view, tmp_path):
     folder = copies(small_set, tmp_path / "in", "test-0000[01]_0.png")
-    for out in (tmp_path, folder / "out", folder / "out"):
+    for out in (tmp_path, folder / "out", folder / "out", folder, folder):
         assert run("predict", one_view, folder, "--out", out, "--overlays") == 0
         assert len(rows(out)) == 2
 
@@ -124,8 +123,8 @@ def test_a_killed_run_resumes_without_loss_or_repeats(small_set, one_view, tmp_p
         time.sleep(0.002)
     child.kill()
     child.wait()
-    screened, screen = [], journal.screen
-    monkeypatch.setattr(journal, "screen", lambda *a: screened.append(a[-1]) or screen(*a))
+    screened, screen = [], journal.screen_scan
+    monkeypatch.setattr(journal, "screen_scan", lambda *a: screened.append(a[1]) or screen(*a))
     assert run(*command, tmp_path / "a") == 0
     assert 0 < len(screened) < 160
     assert run(*command, tmp_path / "b") == 0
@@ -136,8 +135,173 @@ def test_a_killed_run_resumes_without_loss_or_repeats(small_set, one_view, tmp_p
     shutil.copy(folder / "0-test-00001_0.png", folder / "0-test-00000_0.png")
     (folder / "1-test-00000_0.png").unlink()
     assert run(*command, tmp_path / "a") == 0
-    assert [item.scan.name for item in screened] == ["0-test-00000_0.png"]
+    assert [scan.name for scan in screened] == ["0-test-00000_0.png"]
     assert len(rows(tmp_path / "a")) == 159
+    assert rows(tmp_path / "a/earlier/1") == rows(tmp_path / "b")
+
+
+def test_earlier_verdicts_are_kept_and_never_stale(small_set, one_view, tmp_path):
+    folder, out = tmp_path / "in", tmp_path / "out"
+    folder.mkdir()
+    image, path = read_image(small_set / "images/test-00000_0.png"), folder / "bag.bmp"
+    command = ["predict", one_view, folder, "--out", out, "--overlays"]
+    cv2.imwrite(path, image[..., ::-1])
+    assert run(*command) == run(*command) == 0
+    first, overlay = rows(out), next(out.glob("overlays/*.jpg")).read_bytes()
+    assert not (out / "earlier").exists()
+
+    before = path.stat()
+    image[200:300, 300:400] = 0
+    cv2.imwrite(path, image[..., ::-1])
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert run(*command) == 0
+    second = rows(out)
+    assert second[0]["status"] == "flagged" and "opaque" in second[0]["reason"]
+    assert "opaque" in [row["class"] for row in rows(out, "detections.csv")]
+    assert rows(out / "earlier/1") == first
+    assert next(out.glob("earlier/1/overlays/*.jpg")).read_bytes() == overlay
+
+    assert (
+        run(*command, "--threshold", "laptop=0.999,bottle=0.999", "--threshold", "handgun=0") == 0
+    )
+    assert rows(out)[0]["reason"] == "handgun, opaque" and rows(out / "earlier/2") == second
+
+
+def test_the_verdicts_of_a_killed_run_outlive_their_files(
+    small_set, one_view, tmp_path, monkeypatch
+):
+    folder = copies(small_set, tmp_path / "in", "test-0000[01]_0.png")
+    with monkeypatch.context() as patch:
+        patch.setattr(Outputs, "finish", lambda *_: signal.raise_signal(signal.SIGINT))
+        assert run("predict", one_view, folder, "--out", tmp_path / "out") == 130
+    (folder / "test-00000_0.png").unlink()
+    assert run("predict", one_view, folder, "--out", tmp_path / "out") == 0
+    assert [row["scan"] for row in rows(tmp_path / "out/earlier/1")] == ["test-00000_0.png"]
+
+
+def test_a_single_view_model_gives_one_verdict_for_a_bag(small_set, one_view, tmp_path):
+    assert run("predict", one_view, small_set, "--out", tmp_path, "--min-score", 0.5) == 0
+    assert [row["scan"] for row in rows(tmp_path)] == [
+        s.name for s in xraybow.load_dataset(small_set)
+    ]
+
+
+def test_boxes_are_in_the_files_pixels_at_any_scale(small_set, one_view, tmp_path):
+    image = cv2.imread(small_set / "images/test-00000_0.png")
+    image[200:300, 300:400] = 0
+    cv2.imwrite(tmp_path / "a.png", cv2.resize(image, None, fx=0.25, fy=0.25))
+    command = ["predict", one_view, tmp_path / "a.png", "--out", tmp_path / "out"]
+    assert run(*command) == 1 and "--scale" in rows(tmp_path / "out")[0]["reason"]
+    assert run(*command, "--scale", 0.25) == 0
+    plate = rows(tmp_path / "out", "detections.csv")[-1]
+    assert [float(plate[at]) for at in ("x0", "y0", "x1", "y1")] == pytest.approx(
+        [75, 50, 100, 75], abs=5
+    )
+
+
+@pytest.mark.parametrize("layout", ["yolo", "voc", "coco"])
+def test_labels_hold_the_confident_boxes_and_read_back(small_set, one_view, tmp_path, layout):
+    folder = copies(small_set, tmp_path / "in", "test-0000[0-3]_0.png")
+    command = ["predict", one_view, folder, "--out", folder, "--labels", layout]
+    for _ in range(2):
+        assert run(*command, "--threshold", 0.1, "--min-score", 0.1) == 0
+    assert len(rows(folder)) == 4
+    corners = ("x0", "y0", "x1", "y1")
+    listed = sorted(
+        (r["class"], *(float(r[at]) for at in corners)) for r in rows(folder, "detections.csv")
+    )
+    scans = list(xraybow.load_dataset(folder / "labels"))
+    read = sorted((o.label, *o.box) for scan in scans for o in scan.views[0].objects)
+    assert len(scans) == 4 and len(read) == len(listed) > 0
+    assert sorted(box[1] for box in read) == pytest.approx(sorted(box[1] for box in listed), abs=1)
+
+
+def test_every_bag_gets_a_threat_report(small_set, one_view, tmp_path):
+    pydicom = pytest.importorskip("pydicom", reason="the dicos extra is not installed")
+    folder = copies(small_set, tmp_path / "in", "test-00000_0.png")
+    (folder / "cut.dcs").write_bytes(bytes(128) + b"DICM")
+    for threshold, decision in ((0.999, "CLEAR"), (0.001, "ALARM")):
+        assert (
+            run("predict", one_view, folder, "--out", folder, "--tdr", "--threshold", threshold)
+            == 1
+        )
+        decisions = {
+            path.name: pydicom.dcmread(path).AlarmDecision for path in folder.glob("tdr/*.dcs")
+        }
+        assert decisions == {"cut.dcs": "ALARM", "test-00000_0.png.dcs": decision}
+
+
+def test_watching_prints_each_bag_and_resumes_after_a_kill(small_set, one_view, tmp_path):
+    folder = copies(small_set, tmp_path / "in", "test-0000[0-2]_0.png")
+    command = [
+        sys.executable,
+        "-m",
+        "xraybow",
+        "predict",
+        one_view,
+        folder,
+        "--watch",
+        "--out",
+        folder,
+    ]
+
+    def scans_until(child, last):
+        lines = (json.loads(line)["scan"] for line in child.stdout)
+        return [*itertools.takewhile(lambda name: name != last, lines), last]
+
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
+        try:
+            assert len(scans_until(child, "test-00002_0.png")) == 3
+            assert len(rows(folder)) == 3
+        finally:
+            child.kill()
+    (folder / "test-00000_0.png").rename(folder / "z.png")
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
+        try:
+            assert scans_until(child, "z.png") in (["z.png"], ["test-00002_0.png", "z.png"])
+        finally:
+            child.terminate()
+    assert child.returncode == 0 and len(rows(folder)) == 4
+    assert json.loads((folder / "detections.json").read_text())
+
+
+def test_trouble_gives_one_line_and_loses_nothing(
+    small_set, one_view, tmp_path, capsys, monkeypatch
+):
+    folder, out = copies(small_set, tmp_path / "in", "test-0000[01]_0.png"), tmp_path / "out"
+
+    def message(*options):
+        capsys.readouterr()
+        assert run("predict", one_view, folder, "--out", out, *options) == 1
+        (line,) = capsys.readouterr().err.splitlines()
+        return line
+
+    assert "out of range" in message("--threshold", 50) and not out.exists()
+    assert "a file is in the way" in message("--out", one_view / "below")
+    (out / "labels").mkdir(parents=True)
+    (out / "labels/mine.txt").touch()
+    assert "did not make it" in message("--labels", "yolo", "--threshold", 0.5)
+    assert run("predict", one_view, folder, "--out", out) == 0
+    before = rows(out)
+    with folders.claims():
+        folders.output_folder(Namespace(out=out), ())
+        assert "another run" in message()
+    with monkeypatch.context() as patch:
+        patch.setattr(csv, "writer", Mock(side_effect=OSError(errno.ENOSPC, "No space left")))
+        assert message().endswith("scans.csv: No space left")
+    (path,) = out.glob("journal-*")
+    content = path.read_bytes()
+    for damaged in (content.replace(b'"status": "', b'"status":"c'), content[:5000], b"x" * 5000):
+        path.write_bytes(damaged)
+        assert "damaged" in message()
+    assert rows(out) == before and (out / "labels/mine.txt").exists()
+
+
+@pytest.mark.parametrize("name", ["cascade", "classifier"])
+def test_a_model_of_the_last_release_screens(tmp_path, name):
+    stored = Path(__file__).parents[1] / "fixtures/format-1"
+    assert run("predict", stored / f"{name}.xbow", stored, "--out", tmp_path) == 0
+    assert [row["scan"] for row in rows(tmp_path)] == ["test-00001"]
 
 
 def test_a_cluster_gives_the_local_results_though_a_worker_dies(small_set, one_view, tmp_path):

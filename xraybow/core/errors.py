@@ -54,6 +54,17 @@ def reading(source: object | None, *rejections: type[Exception]) -> Iterator[Non
 
 
 @contextmanager
+def library_call(cause: str) -> Iterator[None]:
+    """Around a library's own reading of the user's bytes, which fails with any type of error."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(f"{cause} ({' '.join(str(error).split())})") from error
+
+
+@contextmanager
 def needing_extra(extra: str, purpose: str) -> Iterator[None]:
     """Turn a failed import of an optional package into the command that installs it."""
     try:

@@ -9,8 +9,7 @@ import logging
 import struct
 import warnings
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, BinaryIO, NamedTuple
 
 import cv2
@@ -18,7 +17,8 @@ import numpy as np
 import simplejpeg
 from PIL import ExifTags, Image
 
-from xraybow.core.errors import InputError
+from xraybow.core.errors import InputError, library_call
+from xraybow.datasets import dicos
 
 MAX_PIXELS = 64_000_000
 _TOO_LARGE = f"larger than the limit of {MAX_PIXELS:,} pixels"
@@ -42,9 +42,10 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 class OpenImage(NamedTuple):
-    """An image's (height, width) as a viewer shows it, and the function that decodes it."""
+    """An image's (height, width) as a viewer shows it, whether it is in colour, and its decoder."""
 
     shape: tuple[int, int]
+    colour: bool
     pixels: Callable[[], np.ndarray]
 
 
@@ -56,28 +57,23 @@ def open_image(file: BinaryIO) -> OpenImage:
         raise InputError(f"{_UNREADABLE}: the file is empty")
     if start.startswith(b"version https://git-lfs"):
         raise InputError("a Git LFS pointer, not the image itself; run `git lfs pull`")
-    image = _open_tiff(file) if start.startswith(_TIFF_SIGNATURES) else _open_with_pillow(file)
+    if start.endswith(b"DICM"):
+        image = _open_dicos(file)
+    else:
+        image = _open_tiff(file) if start.startswith(_TIFF_SIGNATURES) else _open_with_pillow(file)
     if image.shape[0] * image.shape[1] > MAX_PIXELS:
         raise InputError(_TOO_LARGE)
     return image
 
 
-@contextmanager
-def _library_call() -> Iterator[None]:
-    """Around one call of a library on the user's bytes, which may fail with any type of error."""
-    try:
-        yield
-    except Image.DecompressionBombError:
-        raise InputError(_TOO_LARGE) from None
-    except Image.UnidentifiedImageError:
-        raise InputError(_UNREADABLE) from None
-    except Exception as error:
-        raise InputError(f"{_DAMAGED} ({str(error).strip()})") from error
-
-
 def _open_with_pillow(file: BinaryIO) -> OpenImage:
-    with _library_call():
-        header = Image.open(file, formats=["JPEG", "PNG", "BMP", "WEBP"])
+    with library_call(_DAMAGED):
+        try:
+            header = Image.open(file, formats=["JPEG", "PNG", "BMP", "WEBP"])
+        except Image.DecompressionBombError:
+            raise InputError(_TOO_LARGE) from None
+        except Image.UnidentifiedImageError:
+            raise InputError(_UNREADABLE) from None
     kind = "JPEG" if header.format == "MPO" else str(header.format)  # JPEG with a preview
     if kind != "JPEG" and getattr(header, "n_frames", 1) > 1:
         raise InputError("holds several frames; save each as a file of its own")
@@ -87,13 +83,16 @@ def _open_with_pillow(file: BinaryIO) -> OpenImage:
     def pixels() -> np.ndarray:
         return _upright(decode(_content(file), header), orientation)
 
-    return OpenImage(_upright_shape(header.height, header.width, orientation), pixels)
+    shape = _upright_shape(header.height, header.width, orientation)
+    return OpenImage(shape, header.mode in ("RGB", "RGBA", "CMYK", "P"), pixels)
 
 
 def _exif_orientation(header: Image.Image) -> Any:
+    if "exif" not in header.info:
+        return None
     exif = Image.Exif()  # `getexif` would decode a whole PNG
     try:
-        exif.load(header.info.get("exif", b""))
+        exif.load(header.info["exif"])
         return exif.get(ExifTags.Base.Orientation)
     except (SyntaxError, struct.error):  # viewers ignore a broken EXIF block too
         return None
@@ -122,9 +121,11 @@ def _jpeg(content: bytes, header: Image.Image) -> np.ndarray:
         last_scan = content.rfind(b"\xff\xda")
         if content.rfind(_JPEG_END) < last_scan:
             _require_no_zero_tail(content)
+            if header.info.get("progressive"):  # it may lack its finer passes
+                raise InputError(f"{_DAMAGED}: its end is missing")
         content += _JPEG_END
     grey = header.mode == "L"
-    with _library_call():
+    with library_call(_DAMAGED):
         image = simplejpeg.decode_jpeg(content, "GRAY" if grey else "RGB", strict=True)
     return image[..., 0] if grey else image
 
@@ -150,7 +151,7 @@ def _bmp(content: bytes, header: Image.Image) -> np.ndarray:
     codec, _, offset, layout = header.tile[0]  # type: ignore[attr-defined]
     if codec == "raw":
         row_bytes = layout[1]
-        _require_no_zero_tail(content[: offset + row_bytes * header.height], row_bytes)
+        _require_no_zero_tail(content[offset:][: row_bytes * header.height], row_bytes)
     else:
         _require_no_zero_tail(content)
     return _with_opencv(content)
@@ -164,7 +165,7 @@ def _webp(content: bytes, _: Image.Image) -> np.ndarray:
 def _open_tiff(file: BinaryIO) -> OpenImage:
     import tifffile
 
-    with _library_call():
+    with library_call(_DAMAGED):
         tiff = tifffile.TiffFile(file)
         pages: list[Any] = list(tiff.pages)
         areas = [int(page.imagelength * page.imagewidth) for page in pages]
@@ -188,13 +189,27 @@ def _open_tiff(file: BinaryIO) -> OpenImage:
             raise InputError(f"{_DAMAGED}: its end is missing")
         samples = page.samplesperpixel if page.planarconfig == 1 else 1
         row_bits = (page.tilewidth or page.imagewidth) * samples * np.max(page.bitspersample)
-        _require_no_zero_tail(content[:end], -(-row_bits // 8) if page.compression == 1 else 0)
+        row_bytes = -(-row_bits // 8) if page.compression == 1 else 0
+        _require_no_zero_tail(content[min(page.dataoffsets, default=0) : end], row_bytes)
         image = _with_opencv(content, number)  # it applies the orientation
         white_is_zero = page.photometric == tifffile.PHOTOMETRIC.MINISWHITE
         return ~image if white_is_zero and image.dtype == np.uint16 else image  # 8 bits are done
 
     orientation = page.tags.valueof("Orientation")
-    return OpenImage(_upright_shape(page.imagelength, page.imagewidth, orientation), pixels)
+    shape = _upright_shape(page.imagelength, page.imagewidth, orientation)
+    return OpenImage(shape, page.samplesperpixel > 2 or page.colormap is not None, pixels)
+
+
+def _open_dicos(file: BinaryIO) -> OpenImage:
+    header = dicos.read_header(file)
+    if header.shape is None:
+        raise InputError("a DICOS file that holds no image")
+
+    def pixels() -> np.ndarray:
+        file.seek(0)
+        return dicos.read_pixels(file, _require_no_zero_tail)
+
+    return OpenImage(header.shape, header.colour, pixels)
 
 
 def _require_no_zero_tail(data: bytes, row_bytes: int = 0) -> None:
@@ -205,8 +220,8 @@ def _require_no_zero_tail(data: bytes, row_bytes: int = 0) -> None:
     """
     if not data.endswith(bytes(row_bytes or _LONGEST_COMPRESSED_ZEROS)):
         return
-    if row_bytes:
-        start = len(data.rstrip(b"\0"))
+    start = len(data.rstrip(b"\0"))
+    if row_bytes and not 0 < start < row_bytes:
         rest_of_row = (len(data) - start) % row_bytes
         above = data[max(start - row_bytes, 0) :][:rest_of_row]
         if len(above) - above.count(0) <= max(rest_of_row / 2, 8):
@@ -218,7 +233,7 @@ def _with_opencv(content: bytes, page: int | None = None) -> np.ndarray:
     """Grey or RGB, with what is transparent as white."""
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
     buffer = np.frombuffer(content, np.uint8)
-    with _library_call():
+    with library_call(_DAMAGED):
         if page:
             _, images = cv2.imdecodemulti(buffer, cv2.IMREAD_UNCHANGED, range=(page, page + 1))
         else:

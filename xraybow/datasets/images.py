@@ -12,7 +12,7 @@ from xraybow.core.errors import reading
 from xraybow.core.scan import Annotation, View
 from xraybow.datasets import decoders
 
-SUFFIXES = (".jpg", ".jpeg", ".jfif", ".jpe", ".png", ".tif", ".tiff", ".bmp", ".webp")
+SUFFIXES = (".jpg", ".jpeg", ".jfif", ".jpe", ".png", ".tif", ".tiff", ".bmp", ".webp", ".dcs")
 
 
 def image_shape(path: Path) -> tuple[int, int]:
@@ -27,7 +27,7 @@ def read_image(path: Path) -> np.ndarray:
     Parameters
     ----------
     path : pathlib.Path
-        A JPEG, PNG, TIFF, BMP or WebP file.
+        A JPEG, PNG, TIFF, BMP, WebP or DICOS file.
 
     Returns
     -------
@@ -44,10 +44,10 @@ def read_image(path: Path) -> np.ndarray:
         return decoders.open_image(file).pixels()
 
 
-def decode(path: Path, flags: int) -> np.ndarray:
-    """The file in grey."""
-    image = read_image(path)
-    return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+def is_colour(path: Path) -> bool:
+    """Whether `read_image` gives three channels, from the file's header alone."""
+    with reading(path), path.open("rb") as file:
+        return decoders.open_image(file).colour
 
 
 def encode_image(image: np.ndarray, suffix: str) -> bytes:

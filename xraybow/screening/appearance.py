@@ -82,6 +82,7 @@ class ImageStatistics(NamedTuple):
         luma = cv2.cvtColor(grid, cv2.COLOR_RGB2GRAY)
         darkest, brightest, _, _ = cv2.minMaxLoc(luma)
         tones = cv2.calcHist([luma], [0], None, [_TONES], [darkest, brightest + 1]).ravel()
+        tones *= brightest - darkest > _PLAIN_CONTRAST  # a nearly empty belt shows no polarity
         empty = cv2.countNonZero(cv2.inRange(balanced, (_BAG_LEVEL,) * 3, (255,) * 3))
         bag_size = math.sqrt(math.prod(shape) * (1 - empty / luma.size))
         black_lines = max(float(np.mean(luma.max(axis=axis) == 0)) for axis in (0, 1))

@@ -1,6 +1,6 @@
 """What a model was trained on, so that it refuses a scan that it would misread."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -142,9 +142,11 @@ class InputSpec(NamedTuple):
         if appearance := self.appearance:
             appearance = appearance.with_wider_sizes(_STATED_SCALE_MARGIN) if scale else appearance
             _refuse(view.file_name, appearance.fault(measured.statistics))
+        # The feature cache takes a view's files to stand for its pixels.
+        as_stored = scale in (None, 1) and measured.image is images["colour"]
         images["colour"] = measured.image
         load = partial(_from_memory, images, partial(self._load, view, scale))
-        return replace(view, load=load, files={}), measured.statistics
+        return replace(view, load=load, files=view.files if as_stored else {}), measured.statistics
 
     def _with_own_settings(self, view: View) -> View:
         """Energy images on disk that state no full scale or calibration take the model's."""
@@ -256,11 +258,13 @@ def _resized(image: np.ndarray, scale: float | None) -> np.ndarray:
 
 
 def _from_memory(
-    images: dict[str, np.ndarray], load: Any, bands: Collection[str]
+    images: dict[str, np.ndarray],
+    load: Callable[[Collection[str]], dict[str, np.ndarray]],
+    bands: Collection[str],
 ) -> dict[str, np.ndarray]:
     """Energy images beside a colour image are decoded, and checked, only if a model needs them."""
-    if not images.keys() >= set(bands):
-        images.update(load(["low", "high"]) | images)
+    if missing := [band for band in bands if band not in images]:
+        images.update(load(missing) | images)
     return images
 
 

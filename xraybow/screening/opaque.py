@@ -1,7 +1,8 @@
 """The shield alarm: a region too dense to see through, and large enough to hide a threat.
 
 Such a region is dark throughout, and shows nothing of what lies behind it. So a window's opacity
-is 1, less its brightest luma, less the range of its luma, all as shares of white.
+is 1, less its brightest luma, less the range of its luma, all as shares of white. Harmless
+dense things are mostly small, so a window that barely fits the smallest class counts a little less.
 """
 
 import math
@@ -19,9 +20,12 @@ from xraybow.features.picture import full_scale_of
 LEAST_OPACITY = 0.8
 """Things can be seen through a region below this, however light the other bags are."""
 _CELLS = 6  # samples along the side of a square window
-_WINDOW_SHAPES = ((6, 6), (4, 9), (9, 4), (3, 12), (12, 3))  # all of one area
-_WINDOWS = [np.ones(shape, np.uint8) for shape in _WINDOW_SHAPES]
-_SMALLEST_SIZE, _USUAL_SIZE = 24.0, 40.0
+_SMALL_WINDOW_PENALTY = 13  # of 255
+_WINDOWS = [
+    *((shape, _SMALL_WINDOW_PENALTY) for shape in ((6, 6), (4, 9), (9, 4), (3, 12), (12, 3))),
+    *((shape, 0) for shape in ((9, 9), (6, 13), (13, 6))),
+]
+_SMALLEST_SIZE, _USUAL_SIZE = 24.0, 32.0
 _SMALL_PERCENTILE = 5
 _REGION_TOLERANCE = 8  # of 255
 
@@ -33,7 +37,7 @@ class OpaqueAlarm(NamedTuple):
     size: float
 
 
-DEFAULT_ALARM = OpaqueAlarm(0.88, _USUAL_SIZE)
+DEFAULT_ALARM = OpaqueAlarm(0.84, _USUAL_SIZE)
 """For a model of pseudo-colour scans that has seen no bags to fit its own."""
 
 
@@ -62,18 +66,21 @@ def densest_region(scan: Scan, size: float) -> tuple[float, int, Box]:
 
 def _densest(image: np.ndarray, size: float) -> tuple[float, Box]:
     luma = _coarse_luma(image, size / _CELLS)
-    light, centre, brightest = 255.0, (0, 0), 255
-    for window in _WINDOWS:
+    candidates = []
+    for shape, penalty in _WINDOWS:
+        window = np.ones(shape, np.uint8)
         highs = cv2.dilate(luma, window, borderValue=255)
-        lights = cv2.add(highs, highs - cv2.erode(luma, window))
-        least, _, at, _ = cv2.minMaxLoc(lights)
-        if least < light:
-            light, centre, brightest = least, at, int(highs[at[1], at[0]])
-    as_dark = (luma <= min(brightest + _REGION_TOLERANCE, 255)).view(np.uint8)
-    *_, (x, y, width, height) = cv2.floodFill(as_dark, None, centre, 2)
+        light, _, centre, _ = cv2.minMaxLoc(cv2.add(highs, highs - cv2.erode(luma, window)))
+        candidates.append((min(light + penalty, 255), centre, shape, highs))
+    light, centre, (rows, columns), highs = min(candidates, key=lambda each: each[0])
+    # The region is all the windows that adjoin the best one and are about as dark.
+    as_dark = highs <= min(int(highs[centre[::-1]]) + _REGION_TOLERANCE, 255)
+    *_, (x, y, width, height) = cv2.floodFill(as_dark.view(np.uint8), None, centre, 2)
+    corner = np.array([x - columns // 2, y - rows // 2])
+    extent = np.array([width + columns - 1, height + rows - 1])
     cell = np.divide(image.shape[:2], luma.shape)[::-1]
-    box = np.array([x, y, x + width, y + height]) * np.tile(cell, 2)
-    return 1 - light / 255, tuple(box.round(1).tolist())
+    box = np.concatenate([corner * cell, (corner + extent) * cell]).round(1)
+    return 1 - light / 255, boxes.clip(tuple(box.tolist()), image.shape[:2])
 
 
 def _coarse_luma(image: np.ndarray, cell: float) -> np.ndarray:
