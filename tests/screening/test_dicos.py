@@ -9,6 +9,7 @@ from xraybow.screening.threat_reports import write_report
 from xraybow.screening.verdict import CLEAR, FLAGGED, NO_THRESHOLD, NOT_SCREENED, Verdict
 
 pydicom = pytest.importorskip("pydicom", reason="the dicos extra is not installed")
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:pydicom")
 
 
 @pytest.fixture
@@ -51,7 +52,13 @@ def test_we_read_the_toolkits_image_and_it_reads_our_report(toolkit, pixels, tmp
     assert shield["Assessment"]["ability"].name == "enumShield"
     (view,) = pydicom.dcmread(tmp_path / "tdr/bag.dcs").ThreatSequence[0].PTORepresentationSequence
     uid = view.ReferencedInstanceSequence[0].ReferencedSOPInstanceUID
-    assert uid == image.GetSopInstanceUID().Get()
+    assert uid == pydicom.dcmread(tmp_path / "bag.dcs").SOPInstanceUID
+
+    content = (tmp_path / "bag.dcs").read_bytes()  # the toolkit writes lossless JPEG
+    for part in (content[:-500], content[:-500] + bytes(500)):
+        (tmp_path / "bag.dcs").write_bytes(part)
+        with pytest.raises(InputError, match="incomplete"):
+            read_image(tmp_path / "bag.dcs")
 
 
 @pytest.mark.parametrize("status", [CLEAR, FLAGGED, NOT_SCREENED, NO_THRESHOLD])
@@ -63,7 +70,8 @@ def test_only_a_clear_bag_gets_a_clear_report(toolkit, tmp_path, status, views):
     (path,) = (tmp_path / "tdr").iterdir()
     report = toolkit.TDRLoader(path)
     assert report.GetAlarmDecision().name == ("enumClear" if status == CLEAR else "enumAlarm")
-    assert (report.GetAbortFlag().name == "enumSuccess") == (status in (CLEAR, FLAGGED))
+    # The toolkit does not read the abort flag back, even from its own files.
+    assert (pydicom.dcmread(path).AbortFlag == "SUCCESS") == (status in (CLEAR, FLAGGED))
     assert report.GetNumAlarmObjects() == (status != CLEAR)
 
 

@@ -106,7 +106,8 @@ class Outputs:
         if hasattr(model, "detect"):
             near = results.coco_ids_near(self._options.inputs)
             boxes = self._detections(journal, opaque=False)
-            entries = results.entries(boxes, self._classes, model.class_ids_, near)
+            class_ids = getattr(model, "class_ids_", None)  # models of 0.2 have none
+            entries = results.entries(boxes, self._classes, class_ids, near)
             storage.write_json_list(self._folder / "detections.json", entries)
         rows = results.table_rows(self._detections(journal, opaque=True), self._screener.thresholds)
         tables.write(self._folder / "detections.csv", rows)

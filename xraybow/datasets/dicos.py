@@ -90,12 +90,15 @@ def read_pixels(file: BinaryIO, check_rows: Callable[[bytes, int], None]) -> np.
         tags = pydicom.dcmread(file)
         if (frames := int(tags.get("NumberOfFrames") or 1)) > 1:
             raise InputError(f"holds {frames} frames; only DX images of one frame can be read")
+        syntax = tags.file_meta.TransferSyntaxUID
+        if not pydicom.pixels.get_decoder(syntax).is_available:
+            raise InputError(f'its pixels are {syntax.name}; for a decoder, pip install ".[dicos]"')
         pixels = tags.pixel_array
         interpretation = tags.PhotometricInterpretation
         if interpretation == "PALETTE COLOR":
             colours = pydicom.pixels.apply_color_lut(pixels, tags)[..., :3]
         encoding = _Encoding.of(tags)
-    if not tags.file_meta.TransferSyntaxUID.is_compressed:
+    if not syntax.is_compressed:
         check_rows(tags.PixelData[: pixels.nbytes], pixels[0].nbytes)
     if interpretation == "PALETTE COLOR":
         return colours if colours.max() <= 255 else (colours >> 8).astype(np.uint8)

@@ -49,12 +49,11 @@ def walk(
         return
     wanted = sorted(name for name in files if not is_litter(name))
     litter["file"] += len(files) - len(wanted)
+    below = [root / name for name in sorted(folders) if not is_litter_folder(root / name)]
+    litter["folder"] += len(folders) - len(below)
     yield Folder(root, wanted)
-    for name in sorted(folders):
-        if is_litter_folder(root / name):
-            litter["folder"] += 1
-        else:
-            yield from walk(root / name, litter, _above | {real})
+    for folder in below:
+        yield from walk(folder, litter, _above | {real})
 
 
 def is_litter(name: str) -> bool:
