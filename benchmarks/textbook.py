@@ -49,7 +49,7 @@ def _sum(tables: np.ndarray, sign: int, left: int, top: int, right: int, bottom:
 
 
 @compiled
-def _halves(states: np.ndarray, parent: int, free: int) -> tuple[np.ndarray, bool]:
+def _split_widest(states: np.ndarray, parent: int, free: int) -> tuple[np.ndarray, bool]:
     """Split the parent's widest interval into rows `parent` and `free`, unless it is one point."""
     if free == len(states):
         states = np.concatenate((states, states))
@@ -78,7 +78,7 @@ def search_2d(tables: np.ndarray, ranges: np.ndarray) -> float:
     while free < MAX_STEPS:
         # Of equal bounds the newest goes first, or ties would be searched breadth first.
         bound, parent = heapq.heappop(heap)
-        states, split = _halves(states, -parent, free)
+        states, split = _split_widest(states, -parent, free)
         if not split:
             return -bound
         for child in (-parent, free):
@@ -105,7 +105,7 @@ def _search_5d(
     states[0], heap, free = ranges, [(-np.inf, 0)], 1
     while True:
         _, parent = heapq.heappop(heap)
-        states, split = _halves(states, -parent, free)
+        states, split = _split_widest(states, -parent, free)
         if not split:
             return states[-parent, ::2].astype(np.intp)
         for child in (-parent, free):
@@ -124,18 +124,18 @@ def _search_5d(
 
 
 class PaperSearch:
-    """EllipseTables 4.1 of Bastan et al. (2013), on the cells that xraybow's 3D search uses."""
+    """Section 4.1 of Bastan et al. (2013), on the cells that xraybow's 3D search uses."""
 
     def __init__(self, geometry: Geometry, step_mm: float, cell: float) -> None:
-        self._space, self._cell = tunnel_grid(geometry, step_mm, circular=True), cell
+        self._tunnel, self._cell = tunnel_grid(geometry, step_mm, circular=True), cell
         self._close = close_views(geometry)
-        x, y = self._space.centres.T
+        x, y = self._tunnel.centres.T
         order, shape = np.lexsort([x, y]), (len(set(y)), len(set(x)), -1)
-        self._middles = self._space.ellipses.projections[order].reshape(shape)
-        self._zooms = np.sqrt(self._space.ellipses.to_squares[order, :, 0]).reshape(shape)
+        self._middles = self._tunnel.ellipses.projections[order].reshape(shape)
+        self._zooms = np.sqrt(self._tunnel.ellipses.to_squares[order, :, 0]).reshape(shape)
 
     def __call__(self, views: Sequence[Points], limits: Sequence[SizeLimits]) -> float:
-        edges, height = self._space.boundaries, int(np.ceil(views[0].shape[0] / self._cell))
+        edges, height = self._tunnel.boundaries, int(np.ceil(views[0].shape[0] / self._cell))
         tables = [
             integral_images(
                 e.searchsorted(xy[:, 0]) - 1, xy[:, 1] / self._cell, w, height, len(e) - 1

@@ -8,14 +8,14 @@ from xraybow import InputError  # noqa: E402
 from xraybow.baselines import inference, networks, training  # noqa: E402
 from xraybow.baselines.detector import NetworkDetector  # noqa: E402
 from xraybow.baselines.doam import DOAM, _region_means  # noqa: E402
-from xraybow.baselines.inputs import Framing, Sample  # noqa: E402
-from xraybow.baselines.presets import DESIGNS, DOAM_FORMS, RIVALS  # noqa: E402
+from xraybow.baselines.presets import ATTENTION_MODULES, DESIGNS, DOAM_FORMS  # noqa: E402
+from xraybow.baselines.transforms import InputTransform, Sample  # noqa: E402
 from xraybow.core import boxes  # noqa: E402
 
 ANCHORS = [[8 * k, 6 * k] for k in range(1, 10)]
 
 
-@pytest.mark.parametrize("module", [None, *DOAM_FORMS, *RIVALS])
+@pytest.mark.parametrize("module", [None, *DOAM_FORMS, *ATTENTION_MODULES])
 @pytest.mark.parametrize("design", DESIGNS)
 def test_every_network_runs_forwards_and_backwards(design, module):
     body = networks.load_backbone(design, DESIGNS[design].backbone, pretrained=False)
@@ -58,7 +58,7 @@ def test_boxes_follow_their_pixels_through_distortion(rng, side):
     image[80:110, 60:130] = 0
     for _ in range(20):
         sample = Sample(image, np.array([[60.0, 80, 130, 110]]), np.array([1]))
-        moved = Framing(side, True, 1).distort(sample, rng)
+        moved = InputTransform(side, True, 1).augment(sample, rng)
         y, x = np.nonzero(moved.image[..., 0] < 128)
         assert boxes.iou(moved.boxes, (x.min(), y.min(), x.max() + 1, y.max() + 1)) > 0.93
 
@@ -93,16 +93,20 @@ def test_training_resumes_and_the_model_saves(small_set, tmp_path, monkeypatch):
     assert np.array_equal(grad_cam, heat) and centred.min() < 0 < centred.max()
 
 
-def test_a_light_model_with_group_norm_in_its_head_still_opens(small_set, tmp_path):
-    scans = xraybow.load_dataset(small_set).select_views([0]).train[:2]
-    model = NetworkDetector(epochs=1, backbone="none").fit(scans)
-    for branch in ("classification", "regression"):
-        for name in ("1.weight", "1.bias", "4.weight", "4.bias"):
-            model.weights_[f"head.{branch}_head.conv.{name}"] = np.full(96, 0.5, np.float32)
-    xraybow.save_model(model, tmp_path / "m.xbow")
-    head = xraybow.load_model(tmp_path / "m.xbow").network.head
-    norms = [each for each in head.modules() if isinstance(each, torch.nn.GroupNorm)]
-    assert [each.weight.mean().item() for each in norms] == [0.5] * 4
+def test_weights_of_another_network_are_refused():
+    model = NetworkDetector()
+    model.classes_, model.anchors_, model.architecture_ = ("gun",), [], "resnet10t"
+    model.weights_ = {"head.regression_head.conv.1.weight": np.ones(96, np.float32)}
+    with pytest.raises(InputError, match="do not fit fcos-light; train it again"):
+        _ = model.network
+
+
+@pytest.mark.parametrize(
+    "setting", [{"design": "fcoss"}, {"module": "dome"}, {"preset": "gpu"}, {"epochs": -1}]
+)
+def test_a_mistyped_setting_is_refused(setting):
+    with pytest.raises(InputError, match=r"unknown|must be positive"):
+        NetworkDetector().set_params(**setting)
 
 
 def test_grad_cam_is_finite_where_other_scores_underflow():

@@ -1,1 +1,1 @@
-"""The rivals: the DOAM paper's networks, which need the `baselines` extra, and HOG."""
+"""Detectors to compare with: the DOAM paper's networks, which need the `baselines` extra, and HOG."""

@@ -18,8 +18,8 @@ class DualAttention(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         flat = features.flatten(2)
-        likeness = flat @ flat.mT / flat.shape[2]
-        mixed = (likeness.softmax(dim=2) @ flat).reshape(features.shape)
+        affinity = flat @ flat.mT / flat.shape[2]
+        mixed = (affinity.softmax(dim=2) @ flat).reshape(features.shape)
         return self.positions(features) + self.gain * mixed
 
 

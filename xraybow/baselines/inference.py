@@ -24,7 +24,7 @@ def threads(count: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def find(network: Any, image: np.ndarray) -> tuple[np.ndarray, ...]:
+def predict(network: Any, image: np.ndarray) -> tuple[np.ndarray, ...]:
     """Boxes, scores and labels, best first. Scans, not layers, are what runs in parallel."""
     with threads(1), torch.inference_mode():
         (found,) = network([as_tensor(image)])
@@ -47,15 +47,17 @@ def attention_map(network: Any, image: np.ndarray) -> np.ndarray:
 def grad_cam(network: Any, image: np.ndarray, label: int, box: np.ndarray) -> np.ndarray:
     """Grad-CAM (Selvaraju et al., 2017) on the head's input, for the detection nearest `box`."""
     maps: list[torch.Tensor] = []
-    with network.backbone.register_forward_hook(lambda *call: maps.extend(call[2].values())):
+    with network.backbone.register_forward_hook(lambda _, __, out: maps.extend(out.values())):
         (found,) = network([as_tensor(image)])
-    fits = boxes.iou(found["boxes"].detach().cpu(), box) * (found["labels"] == label).cpu().numpy()
-    heat = np.zeros(image.shape[:2], np.float32)
-    if fits.any():
-        slopes = torch.autograd.grad(found["scores"][fits.argmax()], maps, materialize_grads=True)
-        for features, slope in zip(maps, slopes):
-            # FCOS takes a root of its scores, whose slope is NaN where one has underflowed to 0.
-            weights = slope.nan_to_num().mean(dim=(2, 3), keepdim=True)
+    of_class = (found["labels"] == label).cpu().numpy()
+    overlaps = boxes.iou(found["boxes"].detach().cpu(), box) * of_class
+    heat_map = np.zeros(image.shape[:2], np.float32)
+    if overlaps.any():
+        score = found["scores"][overlaps.argmax()]
+        gradients = torch.autograd.grad(score, maps, materialize_grads=True)
+        for features, gradient in zip(maps, gradients):
+            # FCOS takes a root of its scores, whose gradient is NaN where one has underflowed to 0.
+            weights = gradient.nan_to_num().mean(dim=(2, 3), keepdim=True)
             level = (features * weights).sum(dim=1)[0].relu()
-            heat += cv2.resize(level.detach().cpu().numpy(), heat.shape[::-1])
-    return heat
+            heat_map += cv2.resize(level.detach().cpu().numpy(), heat_map.shape[::-1])
+    return heat_map

@@ -1,6 +1,6 @@
 """Assembling a detector from a backbone, a module and a head."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +19,12 @@ from xraybow.baselines.presets import DOAM_FORMS
 from xraybow.baselines.yolo import YOLOv3
 from xraybow.core.errors import InputError
 
-_MEAN, _SPREAD = (0.485, 0.456, 0.406, 0.0), (0.229, 0.224, 0.225, 0.5)  # ImageNet's, and edges
+_MEAN, _STD = (0.485, 0.456, 0.406, 0.0), (0.229, 0.224, 0.225, 0.5)  # ImageNet's, and edges
 _SSD_CHANNELS = (512, 1024, 512, 256, 256, 256)
 _LIGHT_WIDTH, _LIGHT_DEPTH = 96, 2
-_HEAD_NORM = "head.regression_head.conv.1.weight"  # models saved by 0.1 have it
 
 
-class Trunk(nn.Module):
+class Backbone(nn.Module):
     """From images between 0 and 1 to named feature maps, with the module in its place."""
 
     def __init__(self, body: nn.Module, channels: Sequence[int], module: str | None) -> None:
@@ -40,24 +39,27 @@ class Trunk(nn.Module):
         self.neck: nn.Module = nn.Identity()
         inputs = 4 if self.doam else 3
         self.mean = nn.Buffer(torch.tensor(_MEAN[:inputs]).reshape(-1, 1, 1), persistent=False)
-        self.spread = nn.Buffer(torch.tensor(_SPREAD[:inputs]).reshape(-1, 1, 1), persistent=False)
-        if self.doam:  # the new channel starts with no say, so pretrained weights keep their worth
+        self.std = nn.Buffer(torch.tensor(_STD[:inputs]).reshape(-1, 1, 1), persistent=False)
+        if self.doam:  # the new channel starts at zero, so pretrained weights keep their worth
             stem = next(layer for layer in body.modules() if isinstance(layer, nn.Conv2d))
             stem.weight = nn.Parameter(torch.cat([stem.weight, 0 * stem.weight[:, :1]], dim=1))
             stem.in_channels = inputs
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
         images = (self.doam(images) if self.doam else images) - self.mean
-        maps = self.body((images / self.spread).contiguous(memory_format=torch.channels_last))
+        maps = self.body((images / self.std).contiguous(memory_format=torch.channels_last))
         maps = maps.values() if isinstance(maps, dict) else maps
-        return self.neck({str(k): f(each) for k, (f, each) in enumerate(zip(self.attention, maps))})
+        attended = (attend(features) for attend, features in zip(self.attention, maps))
+        return self.neck({str(level): features for level, features in enumerate(attended)})
 
 
-class _AsGiven(GeneralizedRCNNTransform):
-    """Images arrive at their working size, and the trunk normalises them."""
+class _IdentityTransform(GeneralizedRCNNTransform):
+    """Images arrive at their working size, and the backbone normalises them."""
 
     def __init__(self) -> None:
-        super().__init__(1, 1, [0, 0, 0], [1, 1, 1], size_divisible=1)
+        super().__init__(
+            min_size=1, max_size=1, image_mean=[0, 0, 0], image_std=[1, 1, 1], size_divisible=1
+        )
 
     def resize(self, image: Tensor, target: Any = None) -> tuple[Tensor, Any]:
         return image, target
@@ -82,47 +84,49 @@ def build(
     design: str,
     module: str | None,
     body: Any,
-    classes: int,
+    n_classes: int,
     anchors: Sequence[Sequence[float]],
-    weights: Collection[str] = (),
 ) -> Any:
-    """A detector that is called like torchvision's. Labels count from 1.
-
-    `weights` names the tensors of a saved model that it must be able to load.
-    """
+    """A detector that is called like torchvision's. Labels count from 1."""
     if design == "yolov3":
-        return YOLOv3(Trunk(body, body.feature_info.channels(), module), anchors, classes)
+        return YOLOv3(Backbone(body, body.feature_info.channels(), module), anchors, n_classes)
     if design == "ssd":
         layers = nn.Sequential(*body.children())
         if sum(isinstance(layer, nn.Conv2d) for layer in layers) != 13:
             raise InputError("ssd needs a VGG16 backbone")
-        trunk = Trunk(SSDFeatureExtractorVGG(layers, highres=False), _SSD_CHANNELS, module)
-        priors = DefaultBoxGenerator(
+        backbone = Backbone(SSDFeatureExtractorVGG(layers, highres=False), _SSD_CHANNELS, module)
+        default_boxes = DefaultBoxGenerator(
             [[2], [2, 3], [2, 3], [2, 3], [2], [2]],
             scales=[size / 300 for size in (30, 60, 111, 162, 213, 264, 315)],
             steps=[8, 16, 32, 64, 100, 300],
         )
-        network = SSD(trunk, priors, (300, 300), classes + 1)
+        network = SSD(backbone, default_boxes, (300, 300), n_classes + 1)
     else:
-        trunk, light = Trunk(body, body.feature_info.channels(), module), design == "fcos-light"
-        width = trunk.out_channels = _LIGHT_WIDTH if light else 256
-        coarser = None if light else LastLevelP6P7(width, width)
-        trunk.neck = FeaturePyramidNetwork(trunk.channels, width, coarser)
+        light = design == "fcos-light"
+        backbone = Backbone(body, body.feature_info.channels(), module)
+        width = backbone.out_channels = _LIGHT_WIDTH if light else 256
+        extra_blocks = None if light else LastLevelP6P7(width, width)
+        backbone.neck = FeaturePyramidNetwork(backbone.channels, width, extra_blocks)
         sizes = tuple((8 << level,) for level in range(3 if light else 5))
         network = FCOS(
-            trunk,
-            classes + 1,
+            backbone,
+            n_classes + 1,
             anchor_generator=AnchorGenerator(sizes, ((1.0,),) * len(sizes)),
-            head=FCOSHead(width, 1, classes + 1, _LIGHT_DEPTH if light else 4),
+            head=FCOSHead(
+                width,
+                num_anchors=1,
+                num_classes=n_classes + 1,
+                num_convs=_LIGHT_DEPTH if light else 4,
+            ),
             score_thresh=0.05,
             nms_thresh=0.5,
         )
-        if light and _HEAD_NORM not in weights:
-            # Statistics over a training window need not hold for a whole bag.
+        if light:
+            # GroupNorm goes: statistics over a training crop need not hold for a whole bag.
             for branch in network.head.children():
                 for index in range(1, len(branch.conv), 3):
                     branch.conv[index] = nn.Identity()
         # At 0, half of the sides start behind a ReLU and never learn.
         nn.init.constant_(network.head.regression_head.bbox_reg.bias, 2)
-    network.transform = _AsGiven()
+    network.transform = _IdentityTransform()
     return network

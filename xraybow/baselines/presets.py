@@ -6,11 +6,21 @@ from typing import Any, NamedTuple
 class Preset(NamedTuple):
     """How a network is trained.
 
-    Attributes
+    Parameters
     ----------
-    modern : AdamW with a warm-up and a linear decay, and bfloat16 where the device has it.
-        Otherwise SGD at a fixed rate.
-    distort : flip, zoom and shift the images at random.
+    epochs : float
+        Passes over the training views.
+    batch : int
+        The batch size.
+    rate : float
+        The peak learning rate.
+    decay : float
+        The weight decay.
+    modern : bool
+        AdamW with a warm-up and a linear decay, and bfloat16 where the device has it. Otherwise
+        SGD at a fixed rate.
+    distort : bool
+        Augment the images: flip, zoom and shift them at random.
     """
 
     epochs: float
@@ -22,8 +32,8 @@ class Preset(NamedTuple):
 
 
 PRESETS = {
-    "paper": Preset(80, 24, 1e-4, 5e-4, modern=False, distort=False),
-    "cpu": Preset(30, 16, 1.5e-3, 0.05, modern=True, distort=True),
+    "paper": Preset(epochs=80, batch=24, rate=1e-4, decay=5e-4, modern=False, distort=False),
+    "cpu": Preset(epochs=30, batch=16, rate=1.5e-3, decay=0.05, modern=True, distort=True),
 }
 
 
@@ -41,10 +51,10 @@ class Design(NamedTuple):
 
 
 DESIGNS = {
-    "ssd": Design("vgg16.tv_in1k", "paper", 300, square=True),
-    "yolov3": Design("darknet53.c2ns_in1k", "paper", 416, square=True),
-    "fcos": Design("resnet50.a1_in1k", "paper", 800),
-    "fcos-light": Design("resnet18.a1_in1k", "cpu", None),
+    "ssd": Design("vgg16.tv_in1k", preset="paper", side=300, square=True),
+    "yolov3": Design("darknet53.c2ns_in1k", preset="paper", side=416, square=True),
+    "fcos": Design("resnet50.a1_in1k", preset="paper", side=800),
+    "fcos-light": Design("resnet18.a1_in1k", preset="cpu", side=None),
 }
 
 DOAM_FORMS: dict[str, dict[str, Any]] = {
@@ -55,4 +65,4 @@ DOAM_FORMS: dict[str, dict[str, Any]] = {
     "doam-er": {"regions": (10,)},
 }
 """The paper's form, the authors' code's, and the ablations of the paper's Table 6."""
-RIVALS = ("se", "non-local", "da")
+ATTENTION_MODULES = ("se", "non-local", "da")

@@ -42,9 +42,8 @@ def rows() -> list[dict[str, str]]:
     """One row for each network, under the headings of the benchmark's table."""
     table = []
     for name, scores in _BY_CLASS.items():
-        row = dict(zip(("mAP", *CLASSES), scores)) | dict(
-            zip(("OL1", "OL2", "OL3"), _BY_LEVEL.get(name, ()))
-        )
+        row = dict(zip(("mAP", *CLASSES), scores))
+        row |= dict(zip(("OL1", "OL2", "OL3"), _BY_LEVEL.get(name, ())))
         row |= dict(zip(("parameters, M", "size, MB", "GFLOPs"), COSTS.get(name, ())))
         table.append({"method": f"{name} (published)"} | {k: f"{v:g}" for k, v in row.items()})
     return table

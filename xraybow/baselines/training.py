@@ -17,14 +17,14 @@ from torch.utils._pytree import tree_map
 
 from xraybow._runtime import storage
 from xraybow._runtime.parallel import parallel_stream, progress
-from xraybow.baselines.inputs import Framing, Sample, padded
 from xraybow.baselines.presets import Preset
+from xraybow.baselines.transforms import InputTransform, Sample, padded
 from xraybow.core.errors import InputError
 from xraybow.core.scan import View
 
 CHECKPOINT_SECONDS = 120
-_KEPT_BYTES = 3 * 2**30  # of decoded images
-_WARM_UP, _LARGEST_GRADIENT = 0.05, 10.0
+_CACHE_BYTES = 3 * 2**30  # of decoded images
+_WARM_UP, _MAX_GRAD_NORM = 0.05, 10.0
 
 
 def device() -> torch.device:
@@ -40,7 +40,7 @@ def train(
     network: Any,
     views: Sequence[View],
     classes: Sequence[str],
-    framing: Framing,
+    transform: InputTransform,
     preset: Preset,
     seed: int,
     checkpoint: Path | None,
@@ -56,42 +56,43 @@ def train(
         )
     else:
         optimiser = torch.optim.SGD(network.parameters(), momentum=0.9, weight_decay=preset.decay)
-    described = json.dumps(configuration)
-    first = _resume(checkpoint, described, network, optimiser) if checkpoint else 0
-    sample, saved = _sampler(views, classes, framing), time.monotonic()
+    config_json = json.dumps(configuration)
+    first_step = _resume(checkpoint, config_json, network, optimiser) if checkpoint else 0
+    sample = _sampler(views, classes, transform)
+    saved_at = time.monotonic()
     order = cache(lambda epoch: np.random.default_rng([seed, epoch]).permutation(len(views)))
-    with _mixed_precision(network, preset.modern), progress("training", steps - first) as bar:
-        for step in range(first, steps):
+    with _mixed_precision(network, preset.modern), progress("training", steps - first_step) as bar:
+        for step in range(first_step, steps):
             places = (divmod(k, len(views)) for k in range(step * batch, (step + 1) * batch))
             samples = [sample(order(epoch)[k]) for epoch, k in places]
             if preset.distort:
-                random = np.random.default_rng([seed, step, 1])
-                samples = [framing.distort(each, random) for each in samples]
-            done = (step + 1) / (steps + 1)
-            pace = min(done / _WARM_UP, 1 - done) if preset.modern else 1
-            optimiser.param_groups[0]["lr"] = preset.rate * pace
-            loss: Any = sum(network(*_batch(samples)).values())
+                rng = np.random.default_rng([seed, step, 1])
+                samples = [transform.augment(each, rng) for each in samples]
+            fraction_done = (step + 1) / (steps + 1)
+            lr_factor = min(fraction_done / _WARM_UP, 1 - fraction_done) if preset.modern else 1
+            optimiser.param_groups[0]["lr"] = preset.rate * lr_factor
+            loss: Any = sum(network(*_collate(samples)).values())
             if not loss.isfinite():
                 raise InputError(f"training diverged at step {step + 1}")
             optimiser.zero_grad()
             loss.backward()
             if preset.modern:
-                nn.utils.clip_grad_norm_(network.parameters(), _LARGEST_GRADIENT)
+                nn.utils.clip_grad_norm_(network.parameters(), _MAX_GRAD_NORM)
             optimiser.step()
             bar.set_postfix(loss=f"{loss.item():.2f}", refresh=False)
             bar.update()
-            if checkpoint and time.monotonic() - saved >= CHECKPOINT_SECONDS:
-                _save(checkpoint, described, step + 1, network, optimiser)
-                saved = time.monotonic()
+            if checkpoint and time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
+                _save(checkpoint, config_json, step + 1, network, optimiser)
+                saved_at = time.monotonic()
     network.eval()
 
 
 def _sampler(
-    views: Sequence[View], classes: Sequence[str], framing: Framing
+    views: Sequence[View], classes: Sequence[str], transform: InputTransform
 ) -> Callable[[int], Sample]:
     """The first views are decoded once and kept, as far as memory allows."""
-    sample = partial(framing.sample, classes=classes)
-    kept, room = list[Sample](), _KEPT_BYTES
+    sample = partial(transform.sample, classes=classes)
+    kept, room = list[Sample](), _CACHE_BYTES
     with closing(parallel_stream(sample, views, torch.get_num_threads(), "reading")) as samples:
         while room > 0 and len(kept) < len(views):
             kept.append(next(samples))
@@ -99,7 +100,7 @@ def _sampler(
     return lambda index: kept[index] if index < len(kept) else sample(views[index])
 
 
-def _batch(samples: Sequence[Sample]) -> tuple[list[Tensor], list[dict[str, Tensor]]]:
+def _collate(samples: Sequence[Sample]) -> tuple[list[Tensor], list[dict[str, Tensor]]]:
     shape = np.max([each.image.shape[:2] for each in samples], axis=0)
     targets = [
         {
@@ -113,13 +114,15 @@ def _batch(samples: Sequence[Sample]) -> tuple[list[Tensor], list[dict[str, Tens
 
 @contextmanager
 def _mixed_precision(network: Any, wanted: bool) -> Iterator[None]:
-    """Run the trunk and the head in bfloat16. Anchors and losses need float32."""
+    """Run the backbone and the head in bfloat16. Anchors and losses need float32."""
     kind = device().type
-    able = torch.cuda.is_bf16_supported if kind == "cuda" else torch.cpu._is_avx512_bf16_supported
-    parts = (network.backbone, network.head) if wanted and able() else ()
+    is_supported = (
+        torch.cuda.is_bf16_supported if kind == "cuda" else torch.cpu._is_avx512_bf16_supported
+    )
+    parts = (network.backbone, network.head) if wanted and is_supported() else ()
     for part in parts:
-        lowered = torch.autocast(kind, torch.bfloat16)(part.forward)
-        part.forward = lambda inputs, lowered=lowered: tree_map(Tensor.float, lowered(inputs))
+        autocast_forward = torch.autocast(kind, torch.bfloat16)(part.forward)
+        part.forward = lambda inputs, run=autocast_forward: tree_map(Tensor.float, run(inputs))
     try:
         yield
     finally:
@@ -127,30 +130,28 @@ def _mixed_precision(network: Any, wanted: bool) -> Iterator[None]:
             del part.forward
 
 
-def _save(path: Path, described: str, step: int, network: Any, optimiser: Any) -> None:
+def _save(path: Path, config_json: str, step: int, network: Any, optimiser: Any) -> None:
     tensors = {f"network.{name}": value for name, value in network.state_dict().items()}
     for index, state in optimiser.state_dict()["state"].items():
         tensors |= {f"optimiser.{index}.{name}": value for name, value in state.items()}
     with storage.replacing(path) as temporary:
         packed = {name: value.contiguous() for name, value in tensors.items()}
         safetensors.torch.save_file(
-            packed, temporary, {"configuration": described, "step": str(step)}
+            packed, temporary, {"configuration": config_json, "step": str(step)}
         )
 
 
-def _resume(path: Path, described: str, network: Any, optimiser: Any) -> int:
+def _resume(path: Path, config_json: str, network: Any, optimiser: Any) -> int:
     """The number of steps that the checkpoint has taken."""
     if not path.exists():
         return 0
     try:
         with safetensors.safe_open(path, "pt") as file:
-            metadata, tensors = (
-                file.metadata(),
-                {name: file.get_tensor(name) for name in file.offset_keys()},
-            )
+            metadata = file.metadata()
+            tensors = {name: file.get_tensor(name) for name in file.offset_keys()}
     except safetensors.SafetensorError as error:
         raise InputError(f"{path}: damaged; delete it to start again ({error})") from error
-    if metadata["configuration"] != described:
+    if metadata["configuration"] != config_json:
         return 0
     network.load_state_dict({name: tensors[f"network.{name}"] for name in network.state_dict()})
     state, parameters = optimiser.state_dict(), list(network.parameters())
