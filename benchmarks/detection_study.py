@@ -98,10 +98,11 @@ def two_views() -> None:
     one = [replace(s, views=(s.views[0], replace(s.views[1], objects=None))) for s in both]
     first = data.select_views([0])
     header("training boxes", "views searched", *CLASSES)
-    model = SubwindowDetector().fit(first.train)
-    row(["first view", 1, *cells(first.test, model.predict(first.test))])
+    model = SubwindowDetector().fit(first.train, set_thresholds=False)
+    row(["first view", 1, *cells(first.test, model.detect_all(first.test))])
     for name, train in (("first view", one), ("both views", both)):
-        row([name, 2, *cells(first.test, SubwindowDetector().fit(train).predict(test))])
+        model = SubwindowDetector().fit(train, set_thresholds=False)
+        row([name, 2, *cells(first.test, model.detect_all(test))])
 
 
 def hog() -> None:
@@ -111,7 +112,7 @@ def hog() -> None:
         "method", *(f"{n}, {by}" for n in ("single view", "4 views") for by in ("area", "distance"))
     )
     for method in ("hog", "ess"):
-        model = make_detector(method, classes=["handgun"]).fit(data.train)
+        model = make_detector(method, classes=["handgun"]).fit(data.train, set_thresholds=False)
         by_scan = parallel_map(partial(model.detect, searches=["single", "exact"]), data.test)
         found = ([d for scan in each for d in scan] for each in zip(*by_scan))
         gun = CLASSES.index("handgun")

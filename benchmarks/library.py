@@ -13,14 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import layouts
-from benchmarks.coco import coco_ap
+from benchmarks import coco, layouts
 from benchmarks.common import header, parts, real_data, row, timed
 from xraybow import imaging, load_dataset, load_model, make_detector, save_model
 from xraybow._runtime.parallel import single_threaded_libraries
 from xraybow.classification import BagClassifier
 from xraybow.core.calibration import Markers, calibrate
-from xraybow.core.scan import Annotation, Dataset, Detection, Scan, View
+from xraybow.core.scan import Annotation, Dataset, Detection, Scan, View, as_scans
 from xraybow.datasets.images import read_image
 from xraybow.datasets.results import read_detections, write_detections
 from xraybow.evaluation import rank_classes, summarise
@@ -165,9 +164,14 @@ def prediction() -> Iterator[Case]:
         "hog": make_detector("hog", classes=["handgun"]),
         "classifier": BagClassifier(),
     }.items():
-        predict = model.fit(data.train).predict
+        predict = model.fit(data.train, set_thresholds=False).predict
         title = f"`predict`, {name}"
-        yield title, _pixels(image), lambda k, f=predict: partial(f, [grown(image, k)])
+        # `predict` would refuse an image ten times the size of those that it trained on.
+        yield (
+            title,
+            _pixels(image),
+            lambda k, m=model: partial(m.assess, *as_scans([grown(image, k)])),
+        )
         yield title, "4 images", lambda k, f=predict: partial(f, [image] * 4 * k)
         if name == "cascade":
             save_model(model, path := Path(_scratch.name, "model.xbow"))
@@ -182,7 +186,7 @@ def _repeat(count: int, call: Callable[..., Any], *arguments: Any) -> list[Any]:
     return [call(*arguments) for _ in range(count)]
 
 
-def guesses(scans: int, classes: int) -> tuple[Dataset, list[Detection]]:
+def random_detections(scans: int, classes: int) -> tuple[Dataset, list[Detection]]:
     """Each scan has two objects, and ten detections for each class."""
     random, labels = np.random.default_rng(_SEED), tuple(f"c{k}" for k in range(classes))
     test, found = [], []
@@ -201,17 +205,20 @@ def scoring() -> Iterator[Case]:
         return rank_classes(data.test, found, data.classes)
 
     def matched(*sizes: int) -> Callable[[], Any]:
-        return partial(rank, *guesses(*sizes))
+        return partial(rank, *random_detections(*sizes))
 
     def summarised(*sizes: int) -> Callable[[], Any]:
-        data, found = guesses(*sizes)
+        data, found = random_detections(*sizes)
         return partial(summarise, data.test, rank(data, found))
 
     def plotted(*sizes: int) -> Callable[[], Any]:
-        return partial(plots.precision_recall, {"method": rank(*guesses(*sizes))})
+        return partial(plots.precision_recall, {"method": rank(*random_detections(*sizes))})
 
     def stored(reading: bool, factor: int) -> Callable[[], Any]:
-        (data, found), path = guesses(100 * factor, 5), Path(_scratch.name, "detections.json")
+        (data, found), path = (
+            random_detections(100 * factor, 5),
+            Path(_scratch.name, "detections.json"),
+        )
         write = partial(write_detections, path, data, found)
         write()
         return partial(read_detections, path, data) if reading else write
@@ -225,13 +232,13 @@ def scoring() -> Iterator[Case]:
 
 
 def scoring_peer() -> None:
-    """From detections in memory to each class's AP at an overlap of 0.5."""
+    """From detections in memory to COCO's AP by IoU threshold and object size."""
     header("detections", "ms", "pycocotools, ms", "ratio")
     for scans in (200, 2000):
-        data, found = guesses(scans, 5)
+        data, found = random_detections(scans, 5)
         given = data.test, found, data.classes
-        ours = timed(lambda g=given: [r.average_precision() for r in rank_classes(*g).values()])[0]
-        theirs = timed(partial(coco_ap, *given))[0]
+        ours = timed(partial(coco.ours, *given))[0]
+        theirs = timed(partial(coco.theirs, *given))[0]
         row([len(found), ours, theirs, f"{theirs / ours:.1f}x"])
 
 

@@ -38,8 +38,9 @@ def fit(design: str, epochs: int, rate: float, backbone: str | None = None) -> N
     header("network", "backbone", "epochs", "mAP on its training images", "minutes")
     scans = load_dataset(real_data() / "opixray").train[::400][:16]
     start = time.perf_counter()
-    preset = Preset(epochs, 4, rate, 0, modern=True, distort=False)
-    model = NetworkDetector(design, "doam", preset, backbone=backbone).fit(scans)
+    preset = Preset(epochs, batch=4, rate=rate, decay=0, modern=True, distort=False)
+    model = NetworkDetector(design, "doam", preset, backbone=backbone)
+    model.fit(scans, set_thresholds=False)
     found = model.predict(scans)
     score = np.mean([rank_detections(scans, found, c).average_precision() for c in model.classes_])
     row(

@@ -1,1 +1,1 @@
-"""Detectors to compare with: the DOAM paper's networks, which need the `baselines` extra, and HOG."""
+"""What xraybow is compared with: networks, which need the `baselines` extra, and HOG."""

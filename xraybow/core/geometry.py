@@ -162,7 +162,18 @@ class Geometry:
         return tuple(map(float, (x0, y0, z0, x1, y1, z1)))
 
     def select_views(self, indices: Sequence[int]) -> "Geometry":
-        """The scanner with only these views."""
+        """Keep only some views.
+
+        Parameters
+        ----------
+        indices : sequence of int
+            The views, in their new order.
+
+        Returns
+        -------
+        Geometry
+            The scanner with only those.
+        """
         return replace(
             self,
             views=tuple(self.views[i] for i in indices) if self.views else (),
