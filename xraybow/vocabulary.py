@@ -156,9 +156,6 @@ def l1_normalise(counts: np.ndarray) -> np.ndarray:
     return np.divide(counts, counts.sum(axis=-1, keepdims=True).clip(1), dtype=np.float32)
 
 
-shares = l1_normalise
-
-
 def require_count(name: str, value: object) -> None:
     """Refuse a setting that is not a whole number of at least 1."""
     if not isinstance(value, Integral) or int(value) < 1:

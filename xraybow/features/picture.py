@@ -162,8 +162,6 @@ class Picture:
         x, y = ((xy + 0.5) * np.divide(cells, self.shape[::-1])).astype(np.intp).T
         return self._foreground_mask[y.clip(0, cells[1] - 1), x.clip(0, cells[0] - 1)] > 0
 
-    shows_something = is_foreground
-
     def foreground_box(self, margin: int = 0) -> tuple[int, int, int, int]:
         """A box around everything but empty belt, grown by `margin` pixels."""
         x, y, width, height = cv2.boundingRect(self._foreground_mask)

@@ -18,5 +18,3 @@ __all__ = [
     "loss_augmented_box",
     "soft_argmax_boxes",
 ]
-
-Linked, average_nearby = LinkedBoxes, soft_argmax_boxes

@@ -107,9 +107,6 @@ class LocalisationProblem:
         return outputs, values * scales
 
 
-Localisation = LocalisationProblem
-
-
 def _on_grid(example: Example, cell: int) -> tuple[np.ndarray, ...]:
     """The example's cells and bins, its grid's (width, height), and its true box in cells."""
     xy, bins, truth, ignored = example
