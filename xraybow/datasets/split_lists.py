@@ -26,21 +26,14 @@ class Member(NamedTuple):
 def find(tree: Tree) -> dict[Path, str]:
     """The lists in a folder, with the split of each."""
     named = [path for path in tree.find(".txt", ".csv", depth=_DEPTH) if names.split_in(path.stem)]
-    lists = [
-        path
-        for path in named
-        if not tree.has_image(path.stem) and (not _is_table(path) or _names_an_image(tree, path))
-    ]
-    lists = [path for path in lists if path.parent.name.lower() == "main"] or lists
+    lists = [path for path in named if not tree.has_image(path.stem)]
+    in_main = [path for path in lists if path.parent.name.lower() == "main"]
+    # Outside VOC's folder for lists, a file called `test.txt` could be anything.
+    lists = in_main or [path for path in lists if _names_an_image(tree, path)]
     plain = {path: split for path in lists if (split := names.exact_split(path.stem))}
     # VOC's lists by class, such as `gun_val.txt`, repeat the plain ones where there are any.
-    return plain | {
-        path: split
-        for path in lists
-        if (split := names.split_in(path.stem))
-        and split not in plain.values()
-        and _names_an_image(tree, path)
-    }
+    by_class = {path: split for path in lists if (split := names.split_in(path.stem))}
+    return plain | {path: split for path, split in by_class.items() if split not in plain.values()}
 
 
 def read(tree: Tree, listing: Listing, path: Path, split: str) -> list[Member]:

@@ -9,11 +9,7 @@ def add_commands(command: shared.AddCommand) -> None:
     inspect = command("inspect", "count a data set's scans and boxes, and list its problems")
     inspect.add_argument("data", type=Path, metavar="PATH")
     inspect.add_argument("--json", action="store_true", help="print JSON instead of a table")
-    inspect.add_argument(
-        "--unlabelled-clean",
-        action="store_true",
-        help="images without an annotation are clean bags",
-    )
+    shared.add_unlabelled_clean(inspect)
     shared.add_output(inspect)
     shared.add_running(inspect)
 
