@@ -138,3 +138,11 @@ def test_further_clean_bags_count_for_whole_bags_but_not_for_ap(tmp_path):
     assert metrics["ap"][GUN] == pytest.approx(2 / 3)
     assert metrics["bags"][GUN]["detection_rate_at_false_alarm_rate"] == {"0.1": 0.5, "0.2": 0.5}
     assert "scores 0.60 in a clean bag" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize("scans", [SCANS[:2], SCANS[2:]], ids=["threats", "clean"])
+def test_nothing_found_or_nothing_to_find_is_still_reported(tmp_path, scans):
+    data = Dataset("bags", CLASSES, (), scans)
+    reporting.report_detections(tmp_path, OPTIONS, data, CLASSES, {"ours": []})
+    metrics = json.loads((tmp_path / "metrics.json").read_text())
+    assert metrics["map"] == metrics["map_50_95"] == (None if scans[0].is_clean else 0)

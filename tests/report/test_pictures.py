@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from xraybow.core import boxes
 from xraybow.core.scan import Annotation, Dataset, Detection, Scan, View
 from xraybow.report import class_labels, drawing, overlays, table
 from xraybow.report.sheet import contact_sheet
@@ -38,7 +39,7 @@ def test_captions_neither_overlap_nor_leave_the_panel(rng):
         places = np.array(drawing.place_captions(outlines, sizes, (600, 600)))
         assert places.min() >= 0 and places.max() <= 600
         assert (places[:, 2:] - places[:, :2] == sizes).all()
-        assert np.count_nonzero(drawing.shared_areas(places, places)) == len(places)
+        assert np.count_nonzero(boxes.iou(places[:, None], places)) == len(places)
 
 
 @pytest.mark.parametrize("colour", [(0, 150, 0), (0, 0, 0), (255, 255, 255), (0, 0, 255)])
@@ -59,3 +60,8 @@ def test_odd_boxes_and_tiny_images_are_drawn(box):
 
 def test_columns_line_up_with_wide_letters():
     assert table.text([["手枪", "1"], ["knife", "22"]]) == "手枪    1\nknife  22"
+
+
+def test_an_interval_is_never_rounded_to_a_point():
+    assert table.percent(1, [0.9996, 1]) == "100.0 (99-100)"
+    assert table.percent(0, [0, 0.0004], decimals=1) == "0.0 (0.0-0.1)"

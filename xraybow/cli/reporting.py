@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-import xraybow.report.operating_point as operating_point_report
 from xraybow import __version__
 from xraybow._runtime import storage
 from xraybow._runtime.parallel import parallel_map
@@ -27,8 +26,10 @@ from xraybow.evaluation import (
 from xraybow.evaluation.box_sets import Detections
 from xraybow.evaluation.matching import CRITERIA, match
 from xraybow.evaluation.operating_point import measure
+from xraybow.evaluation.ranking import ClassThresholds
 from xraybow.features.drawing import as_rgb
 from xraybow.report import accuracy, class_labels, mistakes, overlays, page, plots, table
+from xraybow.report import operating_point as operating_point_report
 from xraybow.report.mistakes import Explain, Mistake
 from xraybow.report.page import Illustration, PageSection
 
@@ -46,8 +47,6 @@ _NO_CLEAN_BAGS = (
     "which says little of the false-alarm rate on ordinary luggage."
 )
 
-Thresholds = Mapping[str, float | None]
-
 
 def report_detections(
     folder: Path,
@@ -58,7 +57,7 @@ def report_detections(
     extra: Mapping[str, Any] | None = None,
     explain: Explain | None = None,
     operating_point: Mapping[str, Any] | None = None,
-    thresholds: Thresholds | None = None,
+    thresholds: ClassThresholds | None = None,
     notes: Sequence[str] = (),
     clean: tuple[Sequence[Scan], Detections] = ((), ()),
 ) -> None:
@@ -122,7 +121,7 @@ def report(
     rankings: plots.Rankings,
     extra: Mapping[str, Any] | None = None,
     operating_point: Mapping[str, Any] | None = None,
-    thresholds: Thresholds | None = None,
+    thresholds: ClassThresholds | None = None,
     notes: Sequence[str] = (),
 ) -> None:
     """The same for rankings of whole bags."""
@@ -156,7 +155,7 @@ class _Run:
     bags: Sequence[Scan]
     by_bag: plots.Rankings
     point: Mapping[str, Any] | None
-    thresholds: Thresholds
+    thresholds: ClassThresholds
     notes: Sequence[str]
 
     def __post_init__(self) -> None:
@@ -251,7 +250,7 @@ class _Run:
             sections.append(PageSection(title, legend * bool(figures), figures=figures))
         return sections
 
-    def examples(self, found: Sequence[Sequence[Detection]], above: Thresholds) -> PageSection:
+    def examples(self, found: Sequence[Sequence[Detection]], above: ClassThresholds) -> PageSection:
         """Write overlays of scans from all through the test split, and show them."""
         scans = self.data.test
 

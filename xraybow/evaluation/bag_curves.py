@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from xraybow.core.scan import Scan
-from xraybow.evaluation.ranking import Ranking
+from xraybow.evaluation.ranking import ClassThresholds, Ranking
 
 
 def against_clean_bags(
@@ -16,9 +16,7 @@ def against_clean_bags(
     return {label: each.among(clean | (each.positives > 0)) for label, each in rankings.items()}
 
 
-def any_class(
-    rankings: Mapping[str, Ranking], thresholds: Mapping[str, float | None]
-) -> Ranking | None:
+def any_class(rankings: Mapping[str, Ranking], thresholds: ClassThresholds) -> Ranking | None:
     """Threat bags against the others, as all the thresholds move together. None if one is lacking.
 
     A bag's score is the most by which any class exceeds its threshold.

@@ -136,6 +136,14 @@ def pairs(
         true_index = true_index + 1
 
 
+def covered_share(inner: np.ndarray, outer: np.ndarray) -> np.ndarray:
+    """The share of each `inner` box's area that lies in `outer`, broadcast against each other."""
+    start = np.maximum(inner[..., :2], outer[..., :2])
+    stop = np.minimum(inner[..., 2:], outer[..., 2:])
+    area = boxes.sizes(inner).prod(axis=-1)
+    return (stop - start).clip(0).prod(axis=-1) / np.maximum(area, np.finfo(float).tiny)
+
+
 def _is_of(region: Annotation, found: Detection, view: int, boxed: np.ndarray) -> bool:
     """Whether a detection may be of the object that lies somewhere in this region."""
     box = found.boxes[view]

@@ -129,20 +129,12 @@ def _close_pairs(box_set: BoxSet) -> tuple[np.ndarray, ...]:
         found, true = box_set.predictions.boxes[index], box_set.truth.boxes[true_index]
         overlap = boxes.iou(found, true)
         crowd = box_set.truth.difficult[true_index]
-        overlap[crowd] = covered_share(found[crowd], true[crowd])
+        overlap[crowd] = box_sets.covered_share(found[crowd], true[crowd])
         close = overlap >= IOU_THRESHOLDS[0]
         batches.append((index[close], true_index[close], overlap[close]))
     index, true_index, overlap = map(np.concatenate, zip(*batches))
     order = np.lexsort([-true_index, index])  # of equal overlaps, COCO takes the last
     return index[order], true_index[order], overlap[order]
-
-
-def covered_share(inner: np.ndarray, outer: np.ndarray) -> np.ndarray:
-    """The share of each `inner` box's area that lies in `outer`, broadcast against each other."""
-    start = np.maximum(inner[..., :2], outer[..., :2])
-    stop = np.minimum(inner[..., 2:], outer[..., 2:])
-    area = boxes.sizes(inner).prod(axis=-1)
-    return (stop - start).clip(0).prod(axis=-1) / area.clip(np.finfo(float).tiny)
 
 
 def _mean(values: np.ndarray) -> float | None:

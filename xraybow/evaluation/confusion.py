@@ -7,11 +7,11 @@ import numpy as np
 from xraybow.core import boxes
 from xraybow.evaluation import box_sets
 from xraybow.evaluation.matching import Matches
-from xraybow.evaluation.ranking import Ranking
+from xraybow.evaluation.ranking import ClassThresholds, Ranking
 
 
 def score_thresholds(
-    rankings: Mapping[str, Ranking], given: Mapping[str, float | None] | None = None
+    rankings: Mapping[str, Ranking], given: ClassThresholds | None = None
 ) -> dict[str, float | None]:
     """For each class, the score above which a detection counts: the given one, or that of best F1.
 
@@ -24,15 +24,13 @@ def score_thresholds(
     return {label: usual if value is None else value for label, value in chosen.items()}
 
 
-def confident(box_set: box_sets.BoxSet, thresholds: Mapping[str, float | None]) -> np.ndarray:
+def confident(box_set: box_sets.BoxSet, thresholds: ClassThresholds) -> np.ndarray:
     """Which predictions score above their class's threshold."""
     least = np.array([thresholds[label] for label in box_set.classes], float)
     return ~(box_set.predictions.scores <= least[box_set.predictions.labels])  # None is NaN
 
 
-def confusion_matrix(
-    matches: Matches, thresholds: Mapping[str, float | None], iou: float = 0.5
-) -> np.ndarray:
+def confusion_matrix(matches: Matches, thresholds: ClassThresholds, iou: float = 0.5) -> np.ndarray:
     """Count what each true box was taken for.
 
     Correct detections keep their boxes. The others, best first, each take the free true box of

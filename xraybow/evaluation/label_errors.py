@@ -19,8 +19,7 @@ from sklearn.preprocessing import scale
 from xraybow.core import boxes
 from xraybow.core.scan import Annotation, Detection, Scan
 from xraybow.evaluation import box_sets
-from xraybow.evaluation.box_sets import BoxSet, Detections
-from xraybow.evaluation.coco import covered_share
+from xraybow.evaluation.box_sets import BoxSet, Detections, covered_share
 from xraybow.evaluation.matching import match
 
 KINDS = ("wrong class", "missing box", "loose box", "threat in clean bag")

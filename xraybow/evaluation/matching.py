@@ -38,8 +38,7 @@ CRITERIA = {
 
 
 class Matches(NamedTuple):
-    """For each prediction: the index of the true box that it found, or -1; and whether it is
-    `ignored`, because it lies on a difficult one."""
+    """Each prediction's true box, or -1; and whether it is `ignored` for a difficult one."""
 
     box_set: BoxSet
     true_index: np.ndarray
@@ -124,12 +123,42 @@ def rank_classes(
 def rank_detections(
     scans: Sequence[Scan], detections: Detections, label: str, criterion: str = "area"
 ) -> Ranking:
-    """`rank_classes` for one class."""
+    """`rank_classes` for one class.
+
+    Parameters
+    ----------
+    scans, detections : sequence
+        As for `rank_classes`.
+    label : str
+        The class.
+    criterion : {"area", "distance", "3d"}
+        As for `rank_classes`.
+
+    Returns
+    -------
+    Ranking
+        Its detections, best first.
+    """
     return rank_classes(scans, detections, [label], criterion)[label]
 
 
 def rank_bags(scans: Sequence[Scan], scores: Sequence[float] | np.ndarray, label: str) -> Ranking:
-    """Judge one score per scan by whether the scan holds the class."""
+    """Judge one score per scan by whether the scan holds the class.
+
+    Parameters
+    ----------
+    scans : sequence of Scan
+        Those that are not annotated, or hold only difficult objects of the class, are left out.
+    scores : array-like of shape (n_scans,)
+        In the order of `scans`.
+    label : str
+        The class.
+
+    Returns
+    -------
+    Ranking
+        The bags, best first.
+    """
     holds = [scan.holds(label) for scan in scans]
     rows = [
         (score, held, position)
@@ -140,7 +169,20 @@ def rank_bags(scans: Sequence[Scan], scores: Sequence[float] | np.ndarray, label
 
 
 def bag_scores(scans: Sequence[Scan], detections: Detections, label: str) -> np.ndarray:
-    """The score of each scan's best detection of the class, or `NO_DETECTION`."""
+    """The score of each scan's best detection of a class.
+
+    Parameters
+    ----------
+    scans, detections : sequence
+        As for `rank_classes`.
+    label : str
+        The class.
+
+    Returns
+    -------
+    ndarray of shape (n_scans,)
+        The lowest float32 for a scan with no such detection.
+    """
     return np.array(
         [
             max([each.score for each in found if each.label == label], default=NO_DETECTION)

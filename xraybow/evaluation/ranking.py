@@ -4,7 +4,7 @@ AP is the area under the precision envelope at every recall (PASCAL VOC from 201
 scores count together, so the order of a file never matters.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,12 +13,15 @@ from scipy import sparse
 
 FALSE_ALARM_RATES = (0.001, 0.01, 0.05, 0.1, 0.2)
 
+ClassThresholds = Mapping[str, float | None]
+"""For each class, the score above which a prediction counts, if there is one."""
+
 
 @dataclass(frozen=True)
 class Ranking:
     """One class's predictions, best first. A prediction is a detection, or a bag's score.
 
-    Attributes
+    Parameters
     ----------
     scores : ndarray of shape (n_predictions,)
         In descending order.

@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from xraybow.core import boxes
 from xraybow.core.boxes import Box
+from xraybow.evaluation.box_sets import covered_share
 from xraybow.report.class_labels import Label, label_of
 
 Colour = tuple[int, int, int]
@@ -116,7 +117,6 @@ def place_captions(
     """
     places: list[np.ndarray | None] = []
     taken = np.empty((0, 4), int)
-    areas = boxes.sizes(outlines).prod(axis=1).clip(1)
     for (x0, y0, x1, y1), (width, height) in zip(outlines, sizes):
         steps = height * np.arange(8)
         xs = [x0, x1 - width, x1, x0 - width, x1 + width, x0 - 2 * width]
@@ -127,20 +127,13 @@ def place_captions(
         gaps = np.maximum(candidates[:, :2] - (x1, y1), (x0, y0) - candidates[:, 2:])
         distance = np.hypot(*gaps.clip(0).T) / height
         only_at_a_corner = (gaps >= 0).all(axis=1)
-        hidden = (shared_areas(candidates, outlines) / areas).sum(axis=1)
+        hidden = covered_share(outlines, candidates[:, None]).sum(axis=1)
         cost = distance + 0.5 * only_at_a_corner + 8 * hidden
-        cost[shared_areas(candidates, taken).any(axis=1)] = np.inf
+        cost[covered_share(taken, candidates[:, None]).any(axis=1)] = np.inf
         if np.isfinite(cost.min()):
             taken = np.vstack([taken, candidates[cost.argmin()]])
         places.append(taken[-1] if np.isfinite(cost.min()) else None)
     return places
-
-
-def shared_areas(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The `(len(first), len(second))` areas that the boxes share."""
-    start = np.maximum(first[:, None, :2], second[:, :2])
-    stop = np.minimum(first[:, None, 2:], second[:, 2:])
-    return (stop - start).clip(0).prod(axis=-1)
 
 
 @lru_cache(32)

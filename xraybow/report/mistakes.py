@@ -11,6 +11,7 @@ from xraybow.core.scan import Detection, Scan
 from xraybow.evaluation import Ranking
 from xraybow.evaluation.confusion import confident
 from xraybow.evaluation.matching import Matches, match
+from xraybow.evaluation.ranking import ClassThresholds
 from xraybow.features.drawing import as_rgb
 from xraybow.report import drawing, overlays
 from xraybow.report.drawing import Mark
@@ -18,7 +19,6 @@ from xraybow.report.page import Illustration
 
 Explain = Callable[[Scan, Detection], Mapping[str, Mapping[int, np.ndarray]]]
 """A detector's maps of evidence, by their name and then by view."""
-Thresholds = Mapping[str, float | None]
 T = TypeVar("T")
 
 _NEAR = 0.2  # the IoU from which a detection is taken to be of a true box
@@ -51,7 +51,7 @@ class Mistake(NamedTuple):
 
 
 def missed_objects(
-    scans: Sequence[Scan], matches: Matches, thresholds: Thresholds, count: int
+    scans: Sequence[Scan], matches: Matches, thresholds: ClassThresholds, count: int
 ) -> list[Mistake]:
     """Objects with no correct detection above the threshold: the lowest scores, class by class."""
     box_set, found = matches.box_set, matches.true_index >= 0
@@ -97,7 +97,7 @@ def missed_objects(
 
 
 def false_detections(
-    scans: Sequence[Scan], matches: Matches, thresholds: Thresholds, count: int
+    scans: Sequence[Scan], matches: Matches, thresholds: ClassThresholds, count: int
 ) -> list[Mistake]:
     """The false detections above the threshold: the highest scores, class by class."""
     box_set = matches.box_set

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from xraybow.evaluation.ranking import ClassThresholds
 from xraybow.report import table
 from xraybow.report.page import PageSection, Statistic
 
 Point = Mapping[str, Any]
 """What `evaluation.operating_point.measure` gives."""
-Thresholds = Mapping[str, float | None]
 
 _TITLE = "Operating point"
 _HOW = (
@@ -24,7 +24,7 @@ NO_THRESHOLDS = PageSection(
 )
 
 
-def text(point: Point, thresholds: Thresholds | None = None, notes: Sequence[str] = ()) -> str:
+def text(point: Point, thresholds: ClassThresholds | None = None, notes: Sequence[str] = ()) -> str:
     """The headline rates, the table and the notes, for the terminal."""
     lines = [f"{_TITLE}: whole bags, at the model's thresholds"]
     lines += (f"  {each.name}: {each.value} ({each.detail})" for each in _headlines(point))
@@ -33,7 +33,7 @@ def text(point: Point, thresholds: Thresholds | None = None, notes: Sequence[str
 
 
 def section(
-    point: Point, thresholds: Thresholds | None = None, notes: Sequence[str] = ()
+    point: Point, thresholds: ClassThresholds | None = None, notes: Sequence[str] = ()
 ) -> PageSection:
     """The same for the top of a page."""
     remarks = [_HOW, *[_PROJECTED] * bool(point["projected"]), *_remarks(point), *notes]
@@ -67,7 +67,7 @@ def _headline(title: str, point: Point, name: str, kind: str) -> Statistic:
     return Statistic(title, f"{point[name]:.1%}", detail)
 
 
-def _rows(point: Point, thresholds: Thresholds | None) -> table.Table:
+def _rows(point: Point, thresholds: ClassThresholds | None) -> table.Table:
     def row(title: str, threshold: float | None, own: Point, projected: Point | None) -> list[str]:
         cells = [title, "" if threshold is None else f"{threshold:.3g}"]
         cells += "{:,}/{:,}".format(*own["counts"]["detection_rate"]), rate(own, "detection_rate")

@@ -14,11 +14,11 @@ from matplotlib.ticker import LogLocator, PercentFormatter
 
 from xraybow._runtime import storage
 from xraybow.evaluation import Ranking
+from xraybow.evaluation.ranking import ClassThresholds
 from xraybow.report.class_labels import Label, default_font, label_of
 
 Rankings = Mapping[str, Mapping[str, Ranking]]
 """By method, then by class. The last method is the run's own."""
-Thresholds = Mapping[str, float | None]
 
 _COLUMNS, _MOST_PANELS, _MOST_WITH_COUNTS = 4, 100, 25
 _PANEL_INCHES = (3.2, 3.1)
@@ -36,7 +36,7 @@ class Plot(NamedTuple):
             storage.write_bytes(folder / f"{name}.{suffix}", content)
 
 
-def precision_recall(rankings: Rankings, thresholds: Thresholds | None = None) -> Plot:
+def precision_recall(rankings: Rankings, thresholds: ClassThresholds | None = None) -> Plot:
     """Precision against recall, with a dot at each of the last method's thresholds."""
     own = list(rankings.values())[-1]
     figure, panels = _panels([label_of(name, list(own)) for name in own], "recall", "precision")
@@ -50,7 +50,7 @@ def precision_recall(rankings: Rankings, thresholds: Thresholds | None = None) -
 def alarm_rates(
     rankings: Rankings,
     negatives: str,
-    thresholds: Thresholds | None = None,
+    thresholds: ClassThresholds | None = None,
     point: Mapping[str, Any] | None = None,
     overall: Ranking | None = None,
 ) -> Plot:
