@@ -27,7 +27,7 @@ from xraybow.screening.inputs import clean_scans
 from xraybow.screening.opaque import LEAST_OPACITY, densest_region, hiding_size
 from xraybow.simulation import simulate_dataset
 
-BAGS, FEW, OPAQUE_RATE = 20, 16, 0.02
+BAGS, FEW, OPAQUE_RATE = 20, 16, 0.0125
 
 
 @cache
@@ -83,6 +83,7 @@ SPOILED_IMAGES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "the hot colour map": lambda image: colour_mapped(image, cv2.COLORMAP_HOT),
     "the bone colour map": lambda image: colour_mapped(image, cv2.COLORMAP_BONE),
     "a quarter of the size": lambda image: zoomed(image, 0.25),
+    "four times the size": lambda image: cv2.resize(image, None, fx=4, fy=4),
     "blank": lambda image: np.full_like(image, 255),
     "1x1": lambda image: image[:1, :1],
 }

@@ -111,6 +111,14 @@ def test_a_small_thing_on_an_empty_belt_is_not_blank(colour_spec, images):
     assert checked(colour_spec, belt) is not None
 
 
+def test_an_enlarged_scan_is_told_from_a_large_bag_by_its_softness(images, rng):
+    sharp = [cv2.subtract(x, rng.integers(0, 6, x.shape, np.uint8)) for x in images[0]]
+    spec = InputSpec.of(as_scans(sharp))
+    assert checked(spec, np.tile(sharp[0], (2, 2, 1))) is not None
+    with pytest.raises(InputError, match="far softer"):
+        checked(spec, cv2.resize(sharp[0], None, fx=2, fy=2))
+
+
 def test_a_stated_scale_restores_the_resolution(colour_spec, images):
     image = images[1][0]
     assert np.allclose(checked(colour_spec, quartered(image), 0.25).shape, image.shape, atol=2)

@@ -99,12 +99,6 @@ def single_threaded_libraries() -> AbstractContextManager[None]:
     return _thread_limits
 
 
-def without_openmp() -> AbstractContextManager:
-    """Keep scikit-learn on this thread, where its sums do not depend on the number of cores."""
-    # The pools are listed afresh: OpenMP loads with scikit-learn, maybe after `_thread_pools`.
-    return ThreadpoolController().select(user_api="openmp").limit(limits=1)
-
-
 @contextmanager
 def cluster(address: str | None) -> Iterator[None]:
     """Send the work on scans to the Dask scheduler at this address, if there is one."""

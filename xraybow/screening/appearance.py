@@ -13,7 +13,7 @@ import numpy as np
 
 from xraybow.screening.histograms import HistogramTest
 
-_SAMPLE_SIDE = 96
+_SAMPLE_SIDE, _SHARPNESS_ROWS = 96, 32
 _AIR_SHARE = 0.02  # of an image, at least, shows empty belt
 _BLANK_CONTRAST, _PLAIN_CONTRAST = 15, 40  # of 255
 _BAG_LEVEL = 215  # of 255, in the darkest channel, once air is white
@@ -27,8 +27,9 @@ _HUE_CHANGES = np.array(
     + [np.roll(np.arange(_HUES)[::-1], turn) for turn in range(_HUES)]
 )
 _TAIL = 0.005  # the share of training scans that may lie beyond a limit, before its margin
-_DIM, _SMALL, _SMALL_BAG, _LARGE = 0.75, 0.85, 0.95, 1.5  # margins, as factors
+_DIM, _SMALL, _SMALL_BAG, _LARGE, _SOFT = 0.75, 0.85, 0.95, 2.0, 0.85  # margins, as factors
 _SMALL_OF_MEDIAN, _LARGE_OF_MEDIAN = 0.55, 2.5  # for a scanner whose images have one size
+_SOFT_OF_MEDIAN = 1.5
 _BLACK_LINES_MARGIN = 0.05
 
 
@@ -62,6 +63,7 @@ class ImageStatistics(NamedTuple):
     colours : the histogram of value, saturation and hue, or `None` with too little colour.
     shape : the image's (height, width).
     bag_size : the square root of the bag's area, in pixels.
+    sharpness : the change from pixel to pixel, in per cent of the change over four pixels.
     black_lines : the share of rows, or of columns, that are black from end to end.
     attenuation : how dark each sample is, from 0 for air to 255.
     """
@@ -71,12 +73,14 @@ class ImageStatistics(NamedTuple):
     colours: np.ndarray | None
     shape: tuple[int, int]
     bag_size: float
+    sharpness: float
     black_lines: float
     attenuation: np.ndarray
 
     @classmethod
-    def of(cls, grid: np.ndarray, shape: tuple[int, int]) -> "ImageStatistics":
-        """From the `sample` of an image of this (height, width)."""
+    def of(cls, image: np.ndarray, grid: np.ndarray) -> "ImageStatistics":
+        """From an image and its `sample`."""
+        shape = image.shape[0], image.shape[1]
         air = np.array([_bright_level(grid, channel) for channel in range(3)], np.float32)
         balanced = cv2.transform(grid, np.diag(255 / np.maximum(air, 1)))
         luma = cv2.cvtColor(grid, cv2.COLOR_RGB2GRAY)
@@ -87,8 +91,16 @@ class ImageStatistics(NamedTuple):
         bag_size = math.sqrt(math.prod(shape) * (1 - empty / luma.size))
         black_lines = max(float(np.mean(luma.max(axis=axis) == 0)) for axis in (0, 1))
         attenuation = ~cv2.cvtColor(balanced, cv2.COLOR_RGB2GRAY)
-        colours = _colour_histogram(balanced, luma)
-        return cls(air, tones / luma.size, colours, shape, bag_size, black_lines, attenuation)
+        return cls(
+            air=air,
+            tones=tones / luma.size,
+            colours=_colour_histogram(balanced, luma),
+            shape=shape,
+            bag_size=bag_size,
+            sharpness=_sharpness(image),
+            black_lines=black_lines,
+            attenuation=attenuation,
+        )
 
     @property
     def size(self) -> float:
@@ -99,8 +111,8 @@ class ImageStatistics(NamedTuple):
 class Appearance(NamedTuple):
     """The limits within which an image is like the training images. See `ImageStatistics`.
 
-    An image smaller than `small_size` must also show a bag of `min_bag_size`. That tells a
-    shrunken scan with much empty belt from a close crop.
+    Size alone does not show the resolution, since crops and bags vary. So an image far below the
+    `median_size` must also show a bag of `min_bag_size`, and one well above it have `min_sharpness`.
     """
 
     min_air: np.ndarray
@@ -108,8 +120,9 @@ class Appearance(NamedTuple):
     colours: HistogramTest | None
     min_size: float
     max_size: float
-    small_size: float
+    median_size: float
     min_bag_size: float
+    min_sharpness: float
     max_black_lines: float
 
     @classmethod
@@ -125,8 +138,9 @@ class Appearance(NamedTuple):
             colours=HistogramTest.of(np.array(coloured), _HUE_CHANGES) if coloured else None,
             min_size=min(_SMALL * _lowest(sizes), _SMALL_OF_MEDIAN * median),
             max_size=max(_LARGE * _highest(sizes), _LARGE_OF_MEDIAN * median),
-            small_size=_SMALL_OF_MEDIAN * median,
+            median_size=median,
             min_bag_size=_SMALL_BAG * _lowest([image.bag_size for image in images]),
+            min_sharpness=_SOFT * _lowest([image.sharpness for image in images]),
             max_black_lines=float(black_lines) + _BLACK_LINES_MARGIN,
         )
 
@@ -136,6 +150,7 @@ class Appearance(NamedTuple):
             min_size=self.min_size / factor,
             max_size=self.max_size * factor,
             min_bag_size=self.min_bag_size / factor,
+            min_sharpness=0.0,
         )
 
     def fault(self, image: ImageStatistics) -> str | None:
@@ -155,14 +170,33 @@ class Appearance(NamedTuple):
             unseen, shifted = self.colours.exceeded(image.colours, _HUE_CHANGES)
             if unseen or shifted:
                 return "is in another palette than the training scans, or in BGR order"
-        shrunken = image.size < self.small_size and image.bag_size < self.min_bag_size
-        if shrunken or not self.min_size <= image.size <= self.max_size:
-            comparison = "larger" if image.size > self.max_size else "smaller"
-            return (
-                f"at {image.shape[1]}x{image.shape[0]} it is far {comparison} than the training "
-                "scans; state its resolution with --scale"
-            )
-        return None
+        return self._resolution_fault(image)
+
+    def _resolution_fault(self, image: ImageStatistics) -> str | None:
+        small = image.size < _SMALL_OF_MEDIAN * self.median_size
+        if image.size < self.min_size or (small and image.bag_size < self.min_bag_size):
+            comparison = "far smaller"
+        elif image.size > self.max_size:
+            comparison = "far larger"
+        elif (
+            image.size > _SOFT_OF_MEDIAN * self.median_size and image.sharpness < self.min_sharpness
+        ):
+            comparison = "larger and far softer"
+        else:
+            return None
+        return (
+            f"at {image.shape[1]}x{image.shape[0]} it is {comparison} than the training scans; "
+            "state its resolution with --scale"
+        )
+
+
+def _sharpness(image: np.ndarray) -> float:
+    """A ramp, as enlarging makes of every edge, has 25; noise has 100."""
+    rows = np.ascontiguousarray(image[:: max(len(image) // _SHARPNESS_ROWS, 1)])
+    if rows.shape[1] <= 4:
+        return 100.0
+    near, far = (cv2.norm(rows[:, step:], rows[:, :-step], cv2.NORM_L1) for step in (1, 4))
+    return 100 * near / far if far else 100.0
 
 
 def _bright_level(grid: np.ndarray, channel: int) -> int:

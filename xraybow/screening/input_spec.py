@@ -194,7 +194,7 @@ def _measure(name: str, images: Mapping[str, np.ndarray]) -> _Measured:
     if image.dtype != np.uint8 and image.max() > _OVERSHOOT * white:
         image = np.minimum(image, image.dtype.type(white))
     grid = sample(image, white)
-    statistics = ImageStatistics.of(grid, (image.shape[0], image.shape[1]))
+    statistics = ImageStatistics.of(image, grid)
     return _Measured(image, _kind(grid, white), is_blank(image, grid, white), statistics, energies)
 
 

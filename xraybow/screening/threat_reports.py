@@ -77,7 +77,7 @@ def write_report(
         DateOfLastCalibration=date,
         TimeOfLastCalibration=time,
         TDRType="MACHINE",
-        ThreatDetectionAlgorithmAndVersion=["xraybow", __version__, "default"],
+        ThreatDetectionAlgorithmAndVersion=["xraybow", __version__, f"-status={verdict.status}"],
         AlarmDecision="CLEAR" if verdict.status == CLEAR else "ALARM",
         AlarmDecisionTime=now.strftime(_DATE_TIME),
         AbortFlag="SUCCESS" if judged else "ABORT",
