@@ -236,3 +236,10 @@ def test_crowded_images_are_matched_without_a_matrix_of_all_pairs():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert matrix[0, 0] == len(grid) and peak < 2 * len(grid) ** 2  # bytes
+
+
+def test_the_summary_of_whole_bags_worked_by_hand():
+    scans = [scan("a", (gun(A),) if holds else ()) for holds in (1, 0, 1, 1, 0)]
+    summary = summarise(scans, {"gun": rank_bags(scans, [5, 4, 3, 2, 1], "gun")})
+    assert summary["map"] == pytest.approx((1 + 3 / 4 + 3 / 4) / 3)
+    assert summary["positives"] == {"gun": 3}

@@ -110,7 +110,10 @@ def report_detections(
     run.write_page(
         metrics,
         tables=[accuracy.coco_section(metrics), accuracy.confusion_section(metrics)],
-        pictures=[*run.mistakes(misses, false, explain), run.examples(own, shown_above)],
+        pictures=[
+            *run.mistakes(misses, false, overlays.LEGEND, explain),
+            run.examples(own, shown_above),
+        ],
     )
 
 
@@ -138,7 +141,9 @@ def report(
     )
     metrics = run.write_metrics(**extra or {})
     misses, false_alarms = (
-        mistakes.misjudged_bags(data.test, rankings[run.method], holding, options.overlays)
+        mistakes.misjudged_bags(
+            data.test, rankings[run.method], run.thresholds, holding, options.overlays
+        )
         for holding in (True, False)
     )
     run.write_page(metrics, [], run.mistakes(misses, false_alarms))
@@ -235,10 +240,11 @@ class _Run:
         self,
         misses: Sequence[Mistake],
         false_alarms: Sequence[Mistake],
+        legend: str = "",
         explain: Explain | None = None,
     ) -> list[PageSection]:
         """A section for each kind of which there are any."""
-        legend = [self._legend(overlays.EVIDENCE_LEGEND * bool(explain))]
+        text = [self._legend(f"{legend} {overlays.EVIDENCE_LEGEND * bool(explain)}")]
         sections = []
         for title, worst in (
             ("The worst misses", misses),
@@ -247,7 +253,7 @@ class _Run:
             figures = parallel_map(
                 lambda each: each.illustration(explain), worst, self.options.jobs
             )
-            sections.append(PageSection(title, legend * bool(figures), figures=figures))
+            sections.append(PageSection(title, text * bool(figures), figures=figures))
         return sections
 
     def examples(self, found: Sequence[Sequence[Detection]], above: ClassThresholds) -> PageSection:
@@ -274,7 +280,7 @@ class _Run:
         count = min(self.options.overlays, len(scans))
         chosen = np.linspace(0, len(scans) - 1, count).astype(int).tolist()
         figures = parallel_map(draw, chosen, self.options.jobs)
-        legend = [self._legend("Only those above the thresholds are drawn.")] * bool(figures)
+        legend = [self._legend(overlays.LEGEND)] * bool(figures)
         return PageSection("An even selection of test scans", legend, figures=figures)
 
     def _curves(self) -> list[PageSection]:
@@ -300,4 +306,4 @@ class _Run:
         ]
 
     def _legend(self, more: str) -> str:
-        return f"{overlays.LEGEND} {more} {class_labels.legend(self.classes)}"
+        return f"True boxes are dashed. {more} {class_labels.legend(self.classes)}"

@@ -43,7 +43,7 @@ class Ranking:
         """From rows of `(score, correct, scan)` in any order."""
         table = np.array(rows, float).reshape(-1, 3)
         scores, correct, scans = table[np.argsort(-table[:, 0], kind="stable")].T
-        return cls(scores, correct > 0, scans.astype(np.intp), np.array(positives))
+        return cls(scores, correct > 0, scans.astype(np.intp), np.array(positives, np.intp))
 
     def among(self, kept: np.ndarray) -> "Ranking":
         """The ranking within the scans of this `(n_scans,)` mask."""

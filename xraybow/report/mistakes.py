@@ -126,12 +126,19 @@ def false_detections(
 
 
 def misjudged_bags(
-    scans: Sequence[Scan], rankings: Mapping[str, Ranking], holding: bool, count: int
+    scans: Sequence[Scan],
+    rankings: Mapping[str, Ranking],
+    thresholds: ClassThresholds,
+    holding: bool,
+    count: int,
 ) -> list[Mistake]:
-    """For each class in turn: the lowest-scoring bags `holding` it, or else the highest without."""
+    """Class by class: the bags `holding` it that score least, or those without that score most."""
     classes, by_class = list(rankings), []
     for name, ranking in rankings.items():
-        worst = np.flatnonzero(ranking.correct == holding)[:: -1 if holding else 1]
+        wrong = ranking.correct == holding
+        if (threshold := thresholds.get(name)) is not None:
+            wrong &= (ranking.scores > threshold) != holding
+        worst = np.flatnonzero(wrong)[:: -1 if holding else 1]
         by_class.append([(ranking.scans[k], name, ranking.scores[k]) for k in worst])
     mistakes = []
     for position, name, score in _in_turns(by_class, lambda row: row[0], count):

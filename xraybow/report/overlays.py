@@ -16,7 +16,7 @@ from xraybow.features.drawing import as_rgb
 from xraybow.report import drawing
 from xraybow.report.drawing import Mark
 
-LEGEND = "True boxes are dashed. Detections are solid, in their class's colour, with their score."
+LEGEND = "Detections are solid, in their class's colour, with their score."
 EVIDENCE_LEGEND = "In the maps of evidence, red speaks for the class and blue against it."
 _FOR, _AGAINST = (230, 0, 0), (0, 90, 255)
 _LONGEST_NAME = 60
