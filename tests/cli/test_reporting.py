@@ -88,7 +88,7 @@ def test_a_classifiers_false_alarms_are_those_of_clean_bags(tmp_path):
     data = Dataset("bags", CLASSES, (), scans)
     reporting.report(tmp_path, OPTIONS, data, rankings, thresholds=THRESHOLDS)
     page = (tmp_path / "report.html").read_text()
-    assert "The worst misses" not in page and page.count("A bag without") == 1
+    assert "The worst misses" not in page and page.count(">A bag without") == 1
     metrics = json.loads((tmp_path / "metrics.json").read_text())
     assert metrics["bags"][GUN]["negatives"] == "clean bags"
     assert metrics["bags"][GUN]["detection_rate_at_false_alarm_rate"] == {"0.1": 1, "0.2": 1}
