@@ -10,7 +10,7 @@ Id = int | str
 class CocoIds(NamedTuple):
     """The ids in one COCO annotation file. Another file of the same set may number otherwise.
 
-    Attributes
+    Parameters
     ----------
     source : Path
         The annotation file.

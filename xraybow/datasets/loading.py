@@ -23,7 +23,7 @@ _PROBLEMS_SHOWN = 5
 class Inspection(NamedTuple):
     """As much of a data set as could be read, and all that is wrong with it.
 
-    Attributes
+    Parameters
     ----------
     dataset : Dataset
         The scans that could be read.

@@ -27,7 +27,7 @@ _GEOMETRIES = {belt_axis: Geometry(belt_axis) for belt_axis in ("rows", "columns
 class Problem(NamedTuple):
     """Something that is wrong with a data set, or that was assumed in reading it.
 
-    Attributes
+    Parameters
     ----------
     message : str
         Names the file and the cause.

@@ -127,16 +127,6 @@ def table_rows(
                 ]
 
 
-def as_rows(listed: Iterable[dict[str, Any]]) -> Iterator[list[Any]]:
-    """A header, and a row for each of `entries`."""
-    yield ["file_name", "class", "score", "x0", "y0", "x1", "y1", "scan", "view", "object"]
-    for entry in listed:
-        x, y, width, height = entry["bbox"]
-        corners = (round(value, 1) for value in (x, y, x + width, y + height))
-        links = map(entry.get, ("scan", "view", "object"))
-        yield [entry["file_name"], entry["category"], entry["score"], *corners, *links]
-
-
 def write_detections(path: Path, data: Dataset, detections: Detections) -> None:
     """Write a COCO results list for the test split. A COCO data set keeps its own ids.
 
