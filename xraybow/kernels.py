@@ -179,9 +179,8 @@ def _checked(histograms: ArrayLike, signed: bool) -> np.ndarray:
 def _additive(X: ArrayLike, Y: ArrayLike | None, kind: int, n_jobs: int) -> np.ndarray:
     first, second = _pair(X, Y, signed=False)
     symmetric = first is second
-    if len(second) < min(
-        len(first), _ROWS_PER_TASK
-    ):  # vectors run along Y, so it should be the longer
+    # Vectors run along Y, so it should be the longer.
+    if len(second) < min(len(first), _ROWS_PER_TASK):
         return np.ascontiguousarray(_additive(second, first, kind, n_jobs).T)
     gram = np.zeros((len(first), len(second)), np.float32)
     # Scaled to at most 1, products of four values neither overflow nor vanish.
@@ -287,9 +286,8 @@ def _add_min_or_harmonic(
             after = k + np.uintp(1)
             p, q = load(y, np.intp(bins[k]) * WIDE), load(y, np.intp(bins[after]) * WIDE)
             if kind == _INTERSECTION:
-                total = total + (
-                    minimum(repeated(values[k]), p) + minimum(repeated(values[after]), q)
-                )
+                a, b = repeated(values[k]), repeated(values[after])
+                total = total + (minimum(a, p) + minimum(b, q))
             else:
                 a, b = repeated(max(values[k], _TINY)), repeated(max(values[after], _TINY))
                 total = total + _two_half_harmonic_means(a, p, b, q)

@@ -37,7 +37,7 @@ register_model(_Vector)(lambda manager, vector: models.PrimitiveModel(manager, v
 def pointer_into(
     vector: Any, context: Any, builder: Any, signature: Any, arguments: Any, k: int = 0
 ) -> Any:
-    """To a `vector` of value in the array that is argument `k`, at the position that follows it."""
+    """A typed pointer into the array that is argument `k`, at the position that follows it."""
     data = context.make_array(signature.args[k])(context, builder, arguments[k]).data
     return builder.bitcast(builder.gep(data, [arguments[k + 1]]), vector.as_pointer())
 
@@ -75,7 +75,7 @@ def _n_lanes(values: Any) -> int:
 
 @intrinsic(lambda array, position: array.reshape(-1)[position:][: _n_lanes(array)].copy())
 def load(_context: Any, array: Any, position: Any) -> Any:
-    """The values from position `position` of a contiguous array, as if it were flat."""
+    """The values from this `position` of a contiguous array, as if it were flat."""
     vector = _Vector(array.dtype)
 
     def emit(context: Any, builder: Any, *call: Any) -> Any:

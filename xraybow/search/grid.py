@@ -106,11 +106,8 @@ class Grid:
             )
         starts = np.cumsum([0, *(width + 1 for width in widths)])
         capacity = sum(map(len, weights))
-        rows, columns, values = (
-            np.empty(capacity, np.intp),
-            np.empty(capacity, np.intp),
-            np.empty(capacity),
-        )
+        rows, columns = np.empty(capacity, np.intp), np.empty(capacity, np.intp)
+        values = np.empty(capacity)
         count = 0
         for position, weight, width, start in zip(positions, weights, widths, starts):
             given = map(np.ascontiguousarray, (position, weight))
