@@ -39,6 +39,7 @@ _ORIENTATIONS = {
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning, module="PIL")
 warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Tiff|Jpeg)ImagePlugin")
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
+getattr(cv2.utils, "logging", cv2).setLogLevel(0)  # it moved between releases
 
 
 class OpenImage(NamedTuple):
@@ -231,7 +232,6 @@ def _require_no_zero_tail(data: bytes, row_bytes: int = 0) -> None:
 
 def _with_opencv(content: bytes, page: int | None = None) -> np.ndarray:
     """Grey or RGB, with what is transparent as white."""
-    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
     buffer = np.frombuffer(content, np.uint8)
     with library_call(_DAMAGED):
         if page:
