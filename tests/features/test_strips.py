@@ -37,7 +37,7 @@ def plain_strip(strip, layers):
 def test_strips_equal_the_plain_version_with_layers_and_beyond_the_edges(rng, count):
     images = [rng.integers(0, 256, (h, w, 3), np.uint8) for h, w in ((30, 41), (2, 2), (25, 20))]
     pyramids = PackedPyramids.of(gaussian_pyramid(image, 1) for image in images)
-    which, gains = rng.integers(3, size=(2, count)), rng.uniform(0, 1, (2, count))
+    which, gains = rng.integers(3, size=(2, count)), rng.uniform(0, 1, (2, count, 3))
     maps = np.dstack([rng.normal(size=(2 * count, 2, 2)), rng.uniform(-5, 45, (2 * count, 2))])
     maps = maps.reshape(2, count, 2, 3)
     described = SMALL.describe(pyramids, which, maps, gains)

@@ -21,14 +21,18 @@ _TYPES = {
     "classification": ["BagClassifier"],
     "core.dual_energy": ["Calibration"],
     "detection.canvas": ["Scales"],
-    "detection.cascade.config": ["StageConfig"],
+    "detection.cascade.box_stage": ["BoxStage"],
+    "detection.cascade.config": ["BoxStageConfig", "StageConfig"],
     "detection.cascade.detector": ["CascadeDetector"],
+    "detection.cascade.keypoints": ["KeypointDetector"],
     "detection.cascade.model": ["CascadeModel"],
     "detection.cascade.stage": ["Stage"],
     "detection.ess.detector": ["SubwindowDetector"],
     "detection.ess.training": ["ClassModel"],
     "encoding.bag_of_words": ["BagOfWords"],
+    "encoding.part_words": ["PartWords"],
     "encoding.soft_words": ["SoftWords"],
+    "encoding.word_model": ["GridLayout", "WordModel"],
     "features.strips": ["Axis", "Strip"],
     "screening.alignment": ["ViewAlignment"],
     "screening.appearance": ["Appearance"],
@@ -106,7 +110,7 @@ def _pack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         arguments = each({name: item for name, item in given if name not in _OF_THIS_MACHINE})
         return {"type": kind, "arguments": arguments, "fitted": each(fitted)}
     if kind in _HOMES:
-        names = value._fields if isinstance(value, tuple) else value.__dataclass_fields__
+        names = getattr(value, "_fields", None) or value.__dataclass_fields__
         return {"type": kind, "arguments": each({name: getattr(value, name) for name in names})}
     if isinstance(value, dict):
         return {"dict": each(value)}

@@ -1,4 +1,4 @@
-"""The part of an image that shows the bag, at the size at which the cascade works."""
+"""The part of an image that shows the bag, at the size at which a detector works."""
 
 import math
 from collections.abc import Sequence
@@ -21,10 +21,14 @@ _MARGIN = 8
 
 
 class Scales(NamedTuple):
-    """Images are enlarged by `zoom`, and searched at `levels` sizes, each half the last."""
+    """Images are enlarged by `zoom`, and searched at `levels` sizes, each half the last.
+
+    `fast_resize` only approximates the mean over each new pixel's area.
+    """
 
     zoom: float
     levels: int
+    fast_resize: bool = False
 
     @classmethod
     def of(cls, views: Sequence[View], labels: Sequence[str]) -> "Scales":
@@ -39,7 +43,7 @@ class Scales(NamedTuple):
         medians = np.ptp([np.median(each) for each in octaves])
         levels = max(math.ceil(most - least + 1 - _OCTAVES_PER_LEVEL), math.ceil(medians), 1)
         finest = (least + most - levels + 1) / 2
-        return cls(float(min(OBJECT_SIZE / 2**finest, _MOST_ZOOM)), levels)
+        return cls(float(min(OBJECT_SIZE / 2**finest, _MOST_ZOOM)), levels, fast_resize=True)
 
 
 class Placement(NamedTuple):
@@ -61,13 +65,15 @@ class Placement(NamedTuple):
 
 
 def canvas(view: View, scales: Scales) -> tuple[list[np.ndarray], Placement]:
-    """The attenuation of the bag, with its halvings."""
+    """A Gaussian pyramid of the bag's attenuation, and where it lies in the image."""
     image = view.image()
     with reading(view.file_name):
         picture = Picture(image)
     crop = picture.foreground_box(math.ceil(_MARGIN / scales.zoom))
     extent = boxes.sizes(crop)
     size = np.rint(extent * min(scales.zoom, np.sqrt(_MOST_PIXELS / extent.prod()))).clip(2)
-    attenuation = picture.resized(crop, (int(size[0]), int(size[1]))).attenuation
+    attenuation = picture.resized(
+        crop, (int(size[0]), int(size[1])), scales.fast_resize
+    ).attenuation
     placement = Placement(np.array(crop[:2], float), size / extent, picture.shape)
-    return gaussian_pyramid(attenuation, scales.levels + 1), placement
+    return gaussian_pyramid(attenuation, scales.levels + 2), placement

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from xraybow.core import boxes
-from xraybow.core.boxes import diagonals
 from xraybow.core.scan import View
 from xraybow.detection.canvas import OBJECT_SIZE, Placement
 from xraybow.features import Frames
@@ -15,6 +14,7 @@ EDGE = 0.5
 """The offset of a box's outline."""
 _SLACK = 4  # so that the thinnest box still holds points
 _SIZE_PENALTY = 0.15  # per octave; a gun on a laptop takes the points of its own level
+_OUTSIDE_PENALTY = 9  # so that any box that holds a point wins it
 
 
 class Targets(NamedTuple):
@@ -33,17 +33,21 @@ class Targets(NamedTuple):
 
     def match(self, frames: Frames) -> tuple[np.ndarray, np.ndarray]:
         """Each frame's nearest object and its offset from it, which is NaN if it is ignored."""
-        nearest, offset = np.zeros(len(frames), int), np.full(len(frames), np.inf)
-        if len(self.boxes):
-            each = offsets(frames.xy, self.boxes)
-            misfit = np.abs(np.log2(diagonals(self.boxes) / OBJECT_SIZE / frames.scale[:, None]))
-            nearest = np.where(each < EDGE, each + _SIZE_PENALTY * misfit, each + 9).argmin(axis=1)
-            offset = each[np.arange(len(frames)), nearest]
-        offset[(offset >= EDGE) & (offsets(frames.xy, self.ignored) < EDGE).any(axis=1)] = np.nan
+        nearest, offset = np.zeros(len(frames), np.int32), np.full(len(frames), np.inf, np.float32)
+        least_cost, octaves = offset.copy(), np.log2(OBJECT_SIZE * frames.scale)
+        for number, (box, diagonal) in enumerate(zip(self.boxes, boxes.diagonals(self.boxes))):
+            own = offsets(frames.xy, box)
+            misfit = _SIZE_PENALTY * np.abs(np.log2(diagonal) - octaves)
+            cost = own + np.where(own < EDGE, misfit, _OUTSIDE_PENALTY)
+            better = cost < least_cost
+            nearest[better], offset[better], least_cost[better] = number, own[better], cost[better]
+        for region in self.ignored:
+            offset[(offset >= EDGE) & (offsets(frames.xy, region) < EDGE)] = np.nan
         return nearest, offset
 
 
-def offsets(xy: np.ndarray, corners: np.ndarray) -> np.ndarray:
-    """How far each point is from each box's centre, in box sizes along the farther axis."""
-    x, y = (np.abs(xy[:, None] - boxes.centres(corners)) / (boxes.sizes(corners) + _SLACK)).T
-    return np.maximum(x, y).T
+def offsets(xy: np.ndarray, box: np.ndarray) -> np.ndarray:
+    """How far each point is from the box's centre, in box sizes along the farther axis."""
+    x0, y0, x1, y1 = box.tolist()
+    x = np.abs(xy[:, 0] - (x0 + x1) / 2) / (x1 - x0 + _SLACK)
+    return np.maximum(x, np.abs(xy[:, 1] - (y0 + y1) / 2) / (y1 - y0 + _SLACK))

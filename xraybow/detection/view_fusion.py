@@ -16,7 +16,7 @@ from xraybow.core.boxes import Box
 from xraybow.core.geometry import Geometry
 from xraybow.search import Points, best_linked_boxes
 
-SAME_STRETCH, _SAME_PLACE = 0.55, 0.15  # least overlaps along and across the belt
+SAME_INTERVAL_IOU, _SAME_PLACE = 0.55, 0.15  # least overlaps along and across the belt
 _SAME_OBJECT = 0.4
 _UNANNOTATED_WEIGHT = 0.5
 _LEAST_LEADER = 0.02
@@ -61,7 +61,7 @@ def link(
         if not free[leader]:
             continue
         agreement = boxes.iou(along[leader], along)
-        rivals = np.flatnonzero(free & (owners != owners[leader]) & (agreement > SAME_STRETCH))
+        rivals = np.flatnonzero(free & (owners != owners[leader]) & (agreement > SAME_INTERVAL_IOU))
         met = np.r_[leader, rivals]
         weights = np.r_[len(views), np.sqrt(scores[rivals]) * agreement[rivals]]
         chosen, spans, section = tunnel.join(owners[met], across[met], weights)

@@ -1,4 +1,4 @@
-"""Many images and their halvings in one block of memory, for kernels that read from any."""
+"""The Gaussian pyramids of many images in one block of memory, for kernels that read from any."""
 
 import math
 from collections.abc import Iterable
@@ -7,6 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+_GROWTH = 2**25
 _OVERREAD = 8  # kernels read eight bytes at a time
 
 
@@ -22,17 +23,22 @@ class PackedPyramids(NamedTuple):
         cls, pyramids: Iterable[list[np.ndarray]], capacity: float = math.inf
     ) -> "PackedPyramids":
         """Copy in pyramids until they fill `capacity` bytes."""
-        pixels, table = bytearray(), []
+        pixels, used, table = np.empty(0, np.uint8), 0, []
         for pyramid in pyramids:
-            places = []
+            places, needed = [], used + sum(image.size for image in pyramid) + _OVERREAD
+            if not used:  # NumPy asks for huge pages for a large array, which speeds random reads
+                pixels = np.empty(needed + (_GROWTH if capacity < math.inf else 0), np.uint8)
+            elif needed > len(pixels):
+                pixels.resize(needed + _GROWTH, refcheck=False)
             for image in pyramid:
-                places.append((len(pixels), *image.shape[:2]))
-                pixels += np.ascontiguousarray(image).data
+                places.append((used, *image.shape[:2]))
+                pixels[used : used + image.size] = image.reshape(-1)
+                used += image.size
             table.append(places)
-            if len(pixels) > capacity:
+            if used > capacity:
                 break
-        pixels += bytes(_OVERREAD)
-        return cls(np.frombuffer(pixels, np.uint8), np.array(table, np.int64))
+        pixels[used : used + _OVERREAD] = 0
+        return cls(pixels[: used + _OVERREAD], np.array(table, np.int64))
 
     def image(self, index: int, level: int) -> np.ndarray:
         """One level, as `(height, width, 3)`."""

@@ -18,6 +18,7 @@ from xraybow.features.packed_pyramids import PackedPyramids
 
 _LANES = 64  # frames that are described together, one in each lane of the vector loops
 _BINS = 8
+_LARGEST_GRADIENT = 1.1
 _TYPICAL = 64  # attenuation and gradient sums are measured in this unit
 
 LUMA, MATERIAL = (0.5, 0.4, 0.1), (1.0, 0.0, -1.0)
@@ -44,7 +45,20 @@ class Axis(NamedTuple):
 
 
 class Strip(NamedTuple):
-    """A lattice, and the `mixes` of red, green and blue whose gradients are pooled on it."""
+    """A lattice of cells that turns with a frame, and what is pooled on it.
+
+    Parameters
+    ----------
+    along, across : Axis
+        The cells in the frame's direction, and at right angles to it.
+    mixes : tuple of tuple of float
+        Weights of the red, green and blue attenuations. Each mix gets eight gradient bins.
+
+    References
+    ----------
+    .. [1] Tola, Lepetit and Fua, "DAISY: An Efficient Dense Descriptor Applied to Wide-Baseline
+       Stereo", PAMI 2010.
+    """
 
     along: Axis
     across: Axis
@@ -59,6 +73,10 @@ class Strip(NamedTuple):
     def size(self) -> int:
         return self.along.cells * self.across.cells * self.depth
 
+    def largest_values(self) -> np.ndarray:
+        """`(depth,)` bounds that a cell's values hardly ever pass."""
+        return np.array([255 / _TYPICAL] * 3 + [_LARGEST_GRADIENT] * (self.depth - 3), np.float32)
+
     def cell_centres(self) -> np.ndarray:
         """`(cells, 2)`, in the frame's own coordinates."""
         edges = (axis.positions()[:: axis.samples] for axis in (self.along, self.across))
@@ -66,8 +84,8 @@ class Strip(NamedTuple):
 
     def describe_one(self, pyramids: PackedPyramids, image: int, maps: np.ndarray) -> np.ndarray:
         """`describe`, for `(n, 2, 3)` maps into one image."""
-        layer = np.ones((1, len(maps)), int)
-        return self.describe(pyramids, image * layer, maps[None], layer)
+        images, gains = np.full((1, len(maps)), image), np.ones((1, len(maps), 3), np.float32)
+        return self.describe(pyramids, images, maps[None], gains)
 
     def describe(
         self, pyramids: PackedPyramids, images: np.ndarray, maps: np.ndarray, gains: np.ndarray
@@ -78,7 +96,7 @@ class Strip(NamedTuple):
         ----------
         images : `(layers, n)` indices into `pyramids`.
         maps : `(layers, n, 2, 3)` affine maps from the lattice to those images.
-        gains : `(layers, n)`. The layers are added with these weights, as if one lay on another.
+        gains : `(layers, n, 3)` weights by colour. The layers add up, as if one lay on another.
         """
         out = np.empty((self.size, images.shape[1]), np.float32)
         _describe(
@@ -114,7 +132,7 @@ def _describe(
 ) -> None:
     (layers, count), (cell_width, cell_height, finest) = images.shape, steps
     depth, cells = 3 + _BINS * len(mixes), (len(xs) - 1) // cell_width
-    placed = np.zeros((layers, 9 * _LANES), np.float32)
+    placed = np.zeros((layers, 11 * _LANES), np.float32)
     sources = np.zeros((layers, 2 * _LANES), np.int64)
     spots, words = np.empty(4 * _LANES, np.float32), np.empty(2 * _LANES, np.int64)
     colours = np.empty(3 * _LANES, np.float32)
@@ -127,7 +145,8 @@ def _describe(
                 i = start + min(lane, lanes - 1)
                 levels = table[images[layer, i]]
                 _place(levels, maps[layer, i], finest, lane, placed[layer], sources[layer])
-                placed[layer, 8 * _LANES + lane] = gains[layer, i]
+                for colour in range(3):
+                    placed[layer, (8 + colour) * _LANES + lane] = gains[layer, i, colour]
         for row in range(len(ys)):
             above, here = mixed[1 - row % 2], mixed[row % 2]
             for column in range(len(xs)):
@@ -220,7 +239,7 @@ def _interpolate(
             top = _between(words[i], colour, spots[2 * _LANES + i])
             bottom = _between(words[_LANES + i], colour, spots[2 * _LANES + i])
             value = top + spots[3 * _LANES + i] * (bottom - top)
-            target[i] = min(target[i] + gains[i] * value, np.float32(255))
+            target[i] = min(target[i] + gains[colour * _LANES + i] * value, np.float32(255))
 
 
 @inline

@@ -12,8 +12,10 @@ from xraybow.core.geometry import Geometry
 from xraybow.core.scan import Annotation, Scan, View, as_scans
 from xraybow.detection import CascadeDetector
 from xraybow.detection.cascade import training
-from xraybow.detection.cascade.box_coder import TERMS, BoxCoder
+from xraybow.detection.cascade.box_coder import BOX_TERMS, BoxCoder, long_axes
+from xraybow.detection.cascade.box_stage import BoxFrames
 from xraybow.evaluation import rank_detections
+from xraybow.features import Frames
 
 
 def draw(rng, count, sizes=(45, 60), side=260, rows=None):
@@ -60,7 +62,7 @@ def mean_ap(model, scans, criterion="area"):
 
 @pytest.fixture(scope="module")
 def model():
-    return CascadeDetector(effort=0.15).fit(bags(0, 50))
+    return CascadeDetector(effort=0.06).fit(bags(0, 50))
 
 
 def test_it_finds_round_and_long_objects_and_twenty_at_once(model):
@@ -71,7 +73,7 @@ def test_it_finds_round_and_long_objects_and_twenty_at_once(model):
 def test_it_spans_a_fourfold_range_of_sizes():
     sizes = {"sizes": (30, 150), "side": 420}
     assert (
-        mean_ap(CascadeDetector("fast", 0.3).fit(bags(3, 60, **sizes)), bags(4, 20, **sizes)) > 0.8
+        mean_ap(CascadeDetector("fast", 0.08).fit(bags(3, 60, **sizes)), bags(4, 20, **sizes)) > 0.8
     )
 
 
@@ -92,8 +94,9 @@ def test_scores_alarms_and_evidence(model, tmp_path):
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 900), (300, 300)])
 @pytest.mark.parametrize("value", [0, 255])
-def test_blank_and_tiny_images_raise_no_alarm(model, shape, value):
-    assert not model.predict([np.full(shape, value, np.uint8)], min_score=0.5)
+def test_the_search_finds_nothing_in_blank_and_tiny_images(model, shape, value):
+    (scan,) = as_scans([np.full(shape, value, np.uint8)])
+    assert model.detect(scan, min_score=0.5) == [[]]
 
 
 def test_another_kind_of_image_is_refused(model, bag):
@@ -107,12 +110,12 @@ def test_training_resumes_and_ignores_the_number_of_workers(tmp_path, monkeypatc
     scans = bags(6, 8)
     alone = CascadeDetector("fast", 0.02, n_jobs=1).fit(scans, checkpoints=tmp_path)
     next(tmp_path.glob("stage-2-*")).unlink()
-    trained, train_stage = [], training.train_stage
+    trained, train_words = [], training.train_words
     monkeypatch.setattr(
-        training, "train_stage", lambda *a: trained.append(a[-1]) or train_stage(*a)
+        training, "train_words", lambda *a, **k: trained.append(k["title"]) or train_words(*a, **k)
     )
     resumed = CascadeDetector("fast", 0.02, n_jobs=3).fit(scans, checkpoints=tmp_path)
-    assert trained == ["stage 2 of 2"]
+    assert trained == ["stage 2 of 3"]
     assert resumed.predict(scans) == alone.predict(scans)
 
 
@@ -128,18 +131,72 @@ def test_boxes_in_one_view_train_both():
     train = [
         replace(s, views=(s.views[0], replace(s.views[1], objects=None))) for s in pairs(7, 36)
     ]
-    model, test = CascadeDetector("fast", 0.2).fit(train), pairs(8, 10)
+    model, test = CascadeDetector("fast", 0.05).fit(train), pairs(8, 10)
     assert mean_ap(model, test) > 0.8
     assert len(max(model.predict(test), key=lambda each: each.score).boxes) == 2
 
 
-def test_the_outlines_slope_leads_to_the_true_box(rng):
+def test_the_box_coders_gradient_leads_to_the_true_box(rng):
     maps = np.dstack([np.linalg.qr(rng.normal(size=(9, 2, 2)))[0] * 1.5, rng.normal(size=(9, 2))])
-    outline, terms = BoxCoder(maps), np.zeros((TERMS, 9))
+    coder, terms = BoxCoder(maps), np.zeros((BOX_TERMS, 9))
     true = np.hstack([rng.uniform(-50, -10, (9, 2)), rng.uniform(10, 50, (9, 2))])
     for _ in range(400):
-        terms -= 0.01 * outline.slope(terms, true)
-    assert outline.boxes(terms) == pytest.approx(true, abs=0.5)
+        terms -= 0.01 * coder.loss_gradient(terms, true)
+    assert coder.decode(terms) == pytest.approx(true, abs=0.5)
+
+
+def test_the_long_axis_is_found_from_upright_boxes_alone(rng):
+    angles = rng.uniform(0, np.pi, 200)
+    maps = Frames.circles(np.zeros((200, 2)), 1.0, angles).maps
+    # A bar that lies at 0.5 radians in every frame.
+    half = 40 * np.abs(np.column_stack([np.cos(angles + 0.5), np.sin(angles + 0.5)])) + 4
+    coder, terms = BoxCoder(maps), np.zeros((BOX_TERMS, 200))
+    for _ in range(300):
+        terms -= 0.03 * coder.loss_gradient(terms, np.hstack([-half, half])).mean(1, keepdims=True)
+    assert np.sin(long_axes(maps, terms) - angles - 0.5) == pytest.approx(0, abs=0.1)
+
+
+def test_box_deltas_decode_to_their_boxes_under_every_symmetry(rng):
+    first, second = (rng.uniform(0, 15, (8, 4)) + np.array([0, 0, 60, 40]) for _ in range(2))
+    frames = BoxFrames(first, np.arange(8))
+    assert frames.decode(frames.encode(second)) == pytest.approx(second)
+
+
+def test_one_object_gets_one_box_and_one_class(model):
+    scans = bags(11, 20)
+    assert [len(model.predict([scan], min_score=0.3)) for scan in scans] == [1] * 20
+
+
+def test_labels_that_lie_to_one_side_are_followed():
+    def shifted(scan):
+        (view,) = scan.views
+        moved = tuple(replace(o, box=tuple(np.add(o.box, [5, 0, 5, 0]))) for o in view.objects)
+        return replace(scan, views=(replace(view, objects=moved),))
+
+    model = CascadeDetector("fast", 0.04).fit([*map(shifted, bags(12, 40))], set_thresholds=False)
+    errors = [
+        max(model.predict([scan]), key=lambda each: each.score).boxes[0] - scan.views[0].boxes()[0]
+        for scan in bags(13, 15)
+    ]
+    x0, y0, x1, y1 = np.median(errors, axis=0)
+    assert [(x0 + x1) / 2, (y0 + y1) / 2] == pytest.approx([5, 0], abs=1.5)
+
+
+def test_continuing_learns_faster_and_keeps_the_classes_that_the_new_scans_lack(model):
+    def renamed(scan):
+        (view,) = scan.views
+        objects = tuple(replace(item, label="hoop") for item in view.objects)
+        return replace(scan, views=(replace(view, objects=objects),))
+
+    rings = [renamed(scan) for scan in bags(14, 40) if scan.holds("ring")]
+    test, before = bags(15, 12), model.predict(bags(15, 12))
+    continued = CascadeDetector(effort=0.002).fit(rings, start_from=model, set_thresholds=False)
+    fresh = CascadeDetector(effort=0.002).fit(rings, set_thresholds=False)
+    assert continued.classes_ == ("cross", "ring", "hoop")
+    assert [d for d in continued.predict(test) if d.label != "hoop"] == before
+    assert model.predict(test) == before
+    hoops = [renamed(scan) for scan in test if scan.holds("ring")]
+    assert continued.score(hoops) > max(fresh.score(hoops), 0.9)
 
 
 def test_hog_mirrors_its_descriptors_as_the_image_would_be(rng):

@@ -1,16 +1,17 @@
 """An upright box from a turned frame.
 
 A stage sees an object in the frame's own axes, so it cannot know the box. It predicts the
-object's centre and width in every direction instead, each as a few basis functions of the
-direction. The image's two axes then read the box off.
+object's centre and width in every direction instead, each as the coefficients of a few basis
+functions of the direction. The image's two axes then read the box off.
 """
 
 import numpy as np
 
 _CENTRE_TERMS, _WIDTH_TERMS = 4, 6
-TERMS = _CENTRE_TERMS + _WIDTH_TERMS
+BOX_TERMS = _CENTRE_TERMS + _WIDTH_TERMS
 _USUAL_SHIFT, _USUAL_WIDTH = 20, 45
-_TOLERANCE = 0.1  # errors beyond this share of the box count linearly: many true boxes are loose
+_HUBER_DELTA = 0.1  # errors beyond this share of the box count linearly: many true boxes are loose
+_DIRECTIONS = np.linspace(0, np.pi, 12, endpoint=False, dtype=np.float32)
 
 
 class BoxCoder:
@@ -22,27 +23,43 @@ class BoxCoder:
         cos, sin = axes / unit
         self._origin, self._log_width = maps[:, :, 2].T, np.log(_USUAL_WIDTH * unit)
         odd = [cos, sin, cos * abs(sin) / 2, sin * abs(cos) / 2]
-        self._odd = np.stack(odd) * (_USUAL_SHIFT * unit)
-        # A thin object's log width dips sharply across it.
-        dips = (np.log(abs(each) + 0.25) + 0.25 for each in (cos, sin))
-        skews = cos * sin, 0.4 * np.tanh(5 * cos * sin)
-        self._even = np.stack([np.ones_like(cos), *dips, 0.3 * (cos**2 - sin**2), *skews])
+        self._centre_basis = np.stack(odd) * (_USUAL_SHIFT * unit)
+        self._width_basis = _width_basis(cos, sin)
 
-    def boxes(self, terms: np.ndarray) -> np.ndarray:
-        """The `(n, 4)` boxes of `(TERMS, n)` predictions."""
-        centre, log_size = self._read(terms)
+    def decode(self, terms: np.ndarray) -> np.ndarray:
+        """The `(n, 4)` boxes of `(BOX_TERMS, n)` predictions."""
+        centre, log_size = self._centre_and_log_size(terms)
         half = np.exp(log_size.clip(0, 10)) / 2
         return np.vstack([centre - half, centre + half]).T
 
-    def slope(self, terms: np.ndarray, true: np.ndarray) -> np.ndarray:
-        """The gradient of a Huber loss on the errors relative to the `(n, 4)` true boxes."""
-        (centre, log_size), (start, stop) = self._read(terms), np.split(true.T, 2)
+    def loss_gradient(self, terms: np.ndarray, true_boxes: np.ndarray) -> np.ndarray:
+        """Of a Huber loss on the errors relative to the `(n, 4)` true boxes."""
+        centre, log_size = self._centre_and_log_size(terms)
+        start, stop = true_boxes.T[:2], true_boxes.T[2:]
         size = stop - start
-        shift = ((2 * centre - start - stop) / size / _TOLERANCE).clip(-1, 1) * 2 / size
-        stretch = ((log_size - np.log(size)) / _TOLERANCE).clip(-1, 1)
-        return np.vstack([(self._odd * shift).sum(axis=1), (self._even * stretch).sum(axis=1)])
+        grad_centre = ((2 * centre - start - stop) / size / _HUBER_DELTA).clip(-1, 1) * 2 / size
+        grad_size = ((log_size - np.log(size)) / _HUBER_DELTA).clip(-1, 1)
+        of_centre = (self._centre_basis * grad_centre).sum(axis=1)
+        return np.vstack([of_centre, (self._width_basis * grad_size).sum(axis=1)])
 
-    def _read(self, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        shift = (self._odd * terms[:_CENTRE_TERMS, None]).sum(axis=0)
-        stretch = (self._even * terms[_CENTRE_TERMS:, None]).sum(axis=0)
+    def _centre_and_log_size(self, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        shift = (self._centre_basis * terms[:_CENTRE_TERMS, None]).sum(axis=0)
+        stretch = (self._width_basis * terms[_CENTRE_TERMS:, None]).sum(axis=0)
         return self._origin + shift, self._log_width + stretch
+
+
+def long_axes(maps: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """The direction in the image, in radians, in which each predicted object is longest."""
+    basis = _width_basis(np.cos(_DIRECTIONS), np.sin(_DIRECTIONS))
+    squared_widths = np.exp(2 * (terms[_CENTRE_TERMS:].T @ basis).clip(-10, 10))
+    # An ellipse's squared width is a sinusoid of twice the direction.
+    own = np.angle(squared_widths @ np.exp(2j * _DIRECTIONS)) / 2
+    x, y = (maps[:, :, 0] * np.cos(own)[:, None] + maps[:, :, 1] * np.sin(own)[:, None]).T
+    return np.arctan2(y, x)
+
+
+def _width_basis(cos: np.ndarray, sin: np.ndarray) -> np.ndarray:
+    # A thin object's log width dips sharply across it.
+    dips = (np.log(abs(each) + 0.25) + 0.25 for each in (cos, sin))
+    skews = cos * sin, 0.4 * np.tanh(5 * cos * sin)
+    return np.stack([np.ones_like(cos), *dips, 0.3 * (cos**2 - sin**2), *skews])

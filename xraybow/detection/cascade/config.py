@@ -1,8 +1,8 @@
-"""The cascade's settings. Lengths are working pixels, in which objects are about 80 across."""
+"""The cascade's settings. Lengths are canvas pixels, in which objects are about 80 across."""
 
 from typing import NamedTuple
 
-from xraybow.features.strips import COLOURS, LUMA, STRIP, Axis, Strip
+from xraybow.features.strips import LUMA, MATERIAL, STRIP, Axis, Strip
 
 
 class StageConfig(NamedTuple):
@@ -10,13 +10,34 @@ class StageConfig(NamedTuple):
 
     Attributes
     ----------
-    examples : how many distorted frames it learns from, on a large data set.
-    keep, crowd : it passes on its best `keep` frames, at most `crowd` of them from one spot.
-    votes, weight : a detection's score is the geometric mean, with these weights, of each
-        stage's mean of its best `votes`.
-    jitter : scales the random shift, turn and stretch of the training frames.
-    clutter : the share of training frames that are projected onto part of another bag.
-    decay : the share by which the weights shrink at each step.
+    strip : Strip
+        The descriptor.
+    dimensions, words : int
+        The size of the projection, and the number of soft words.
+    examples : int
+        How many distorted frames it learns from, on a large data set.
+    keep, crowd : int
+        It passes on its best `keep` frames, at most `crowd` of them from one spot.
+    votes : int
+        An object's score is the mean of its best `votes`.
+    weight : float
+        Its weight in the geometric mean of the stages' scores.
+    part_words : tuple of int
+        The size of each level's vocabulary of parts, for up to two levels.
+    min_objectness : float
+        It rejects the frames that are less likely than this to show any object.
+    align : bool
+        Whether it turns and scales each frame to the object that the last stage voted for.
+    jitter : float
+        Scales the random shift and turn of the training frames.
+    stretch : float
+        The standard deviation of the logarithm of their random stretch.
+    clutter : float
+        The share of training frames that are projected onto part of another bag.
+    decay : float
+        The share by which the weights shrink at each step.
+    batch : int
+        The examples of each step.
     """
 
     strip: Strip
@@ -27,22 +48,65 @@ class StageConfig(NamedTuple):
     crowd: int
     votes: int
     weight: float
+    part_words: tuple[int, ...] = ()
+    min_objectness: float = 0.0
+    align: bool = False
     jitter: float = 1.0
+    stretch: float = 0.1
     clutter: float = 0.7
-    decay: float = 2e-3
+    decay: float = 5e-4
     batch: int = 256
 
 
-_COARSE = Strip(Axis(6, 3, 3.0, 40), Axis(6, 2, 2.0, 20), (LUMA,))
-_FINE = Strip(Axis(16, 3, 0.9, 56), Axis(14, 2, 0.8, 28), COLOURS)
+class BoxStageConfig(NamedTuple):
+    """The stage that sees each whole box.
+
+    Attributes
+    ----------
+    candidates : int
+        How many boxes it looks at, and more in an image that is full of objects.
+    looks : int
+        Under how many of a square's symmetries it scores each refined box.
+
+    `StageConfig` describes the others.
+    """
+
+    strip: Strip
+    dimensions: int
+    words: int
+    examples: int
+    part_words: tuple[int, ...]
+    candidates: int
+    looks: int
+    weight: float
+    stretch: float = 0.1
+    clutter: float = 0.7
+    decay: float = 5e-4
+    batch: int = 256
+
+
+_COARSE = Strip(Axis(8, 2, 3.2, 42), Axis(4, 3, 2.0, 22), (LUMA,))
+_FINE = Strip(Axis(16, 3, 1.3, 56), Axis(12, 3, 0.9, 32), (LUMA, MATERIAL))
+_SQUARE = Strip(Axis(16, 3, 1.0, 24), Axis(16, 3, 1.0, 24), (LUMA, MATERIAL))
 
 PROPOSE = StageConfig(
-    _COARSE, 64, 384, 5_000_000, 224, 32, 16, 0.15, clutter=0, decay=1e-4, batch=512
-)
-CLASSIFY = StageConfig(STRIP, 128, 1000, 4_000_000, 96, 16, 24, 0.35, decay=5e-4)
-VERIFY = StageConfig(_FINE, 128, 1500, 4_000_000, 96, 16, 16, 0.5, jitter=0.8)
+    strip=_COARSE, part_words=(32, 64), dimensions=48, words=128, examples=4_000_000, keep=128,
+    crowd=10, votes=8, weight=0.05, stretch=0.06, clutter=0, decay=2e-4, batch=1024,
+)  # fmt: skip
+CLASSIFY = StageConfig(
+    strip=STRIP, part_words=(32, 64), dimensions=96, words=384, examples=4_000_000, keep=48,
+    crowd=8, votes=12, weight=0.4, align=True, min_objectness=0.01,
+)  # fmt: skip
+VERIFY = StageConfig(
+    strip=_FINE, part_words=(64, 128), dimensions=128, words=512, examples=4_000_000, keep=48,
+    crowd=8, votes=8, weight=0.55, align=True,
+)  # fmt: skip
+REFINE = BoxStageConfig(
+    strip=_SQUARE, part_words=(32, 96), dimensions=128, words=512, examples=3_000_000,
+    candidates=6, looks=4, weight=0.3,
+)  # fmt: skip
 
-PRESETS = {
-    "default": (PROPOSE, CLASSIFY, VERIFY),
-    "fast": (PROPOSE._replace(keep=128), CLASSIFY._replace(votes=16)),
+PRESETS: dict[str, tuple[StageConfig | BoxStageConfig, ...]] = {
+    "default": (PROPOSE, CLASSIFY, VERIFY, REFINE),
+    "fast": (PROPOSE._replace(keep=64), CLASSIFY, REFINE._replace(candidates=3, looks=2)),
 }

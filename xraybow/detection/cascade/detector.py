@@ -1,38 +1,63 @@
 """The default detector: a cascade of soft, oriented visual words."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from xraybow._runtime.parallel import parallel_map
+from xraybow.core import boxes
 from xraybow.core.boxes import Box
-from xraybow.core.errors import choose, require_positive
+from xraybow.core.errors import InputError, choose, require_positive
 from xraybow.core.scan import Scan, View
-from xraybow.detection.cascade.config import PRESETS, StageConfig
-from xraybow.detection.cascade.keypoints import salient_frames
-from xraybow.detection.pseudo_labels import complete
-from xraybow.detection.view_fusion import ScoredBoxes
+from xraybow.detection.cascade.config import PRESETS, BoxStageConfig, StageConfig
+from xraybow.detection.pseudo_labels import ViewSearch, pseudo_label
+from xraybow.detection.view_fusion import SAME_INTERVAL_IOU, ScoredBoxes
 from xraybow.detection.viewwise import ViewwiseDetector
 
-_ROUGH_EFFORT = 0.4  # of the cascade that finds boxes for views without any
+_ROUGH_EFFORT = 0.3  # of a cascade that only finds hard clean bags, or boxes for other views
+_LEAST_PSEUDO_LABEL_SCORE = 0.03
+_LEAST_BOXES_TO_RELEARN = 20
 
 
 class CascadeDetector(ViewwiseDetector):
-    """Stages of soft words that vote for a class and a box.
+    """Stages of learned words that vote for a class and a box, and a stage that refines the box.
 
     Parameters
     ----------
-    preset : `default`, `fast`, or a `StageConfig` for each stage.
-    effort : scales the length of training.
+    preset : {"default", "fast"} or sequence of StageConfig
+        The stages. A sequence may end in a `BoxStageConfig`.
+    effort : float
+        Scales the length of training.
+    search : {"exact", "single"}
+        Join several views by the exact search, or treat each as a single view.
+    step_mm : float
+        The resolution of the search across the tunnel, where the geometry is known.
+    max_detections : int
+        For each class, in each scan or single view.
+    false_alarm_rate : float, optional
+        The share of clean bags that may be stopped for any reason. By default 0.05.
+    classes : sequence of str, optional
+        By default, all that have boxes.
+    n_jobs : int
+        Threads; -1 is one per core.
+    random_state : int or None
+        Seeds the training.
 
-    `ViewwiseDetector` describes the others.
+    Attributes
+    ----------
+    cascades_ : list of tuple
+        Each `CascadeModel`, with the classes of its outputs. There is one, unless the model
+        continues from another and had too few boxes to learn some of that one's classes again.
+        The first that has a class finds it.
     """
+
+    _can_continue = True
 
     def __init__(
         self,
-        preset: str | Sequence[StageConfig] = "default",
+        preset: str | Sequence[StageConfig | BoxStageConfig] = "default",
         effort: float = 1.0,
         search: str = "exact",
         step_mm: float = 4.0,
@@ -49,44 +74,81 @@ class CascadeDetector(ViewwiseDetector):
         self.effort = effort
 
     def cost(self, view: View) -> tuple[int, float]:
-        weights = [sum(array.size for array in stage.words) for stage in self.cascade_.stages]
-        (_, *later), pyramids, _ = self.cascade_.vote(view)
-        # The first stage scores every point, though only its best votes are kept.
-        points = salient_frames(pyramids, 0, self.cascade_.floor)[0]
-        frames = [len(points), *(len(votes.frames) for votes in later)]
-        return sum(weights), 2.0 * np.dot(weights, frames)
+        parameters, multiply_adds = np.sum([each.cost(view) for each, _ in self.cascades_], axis=0)
+        return int(parameters), 2.0 * float(multiply_adds)
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        require_positive("effort", self.effort)
+        kinds = [type(config) for config in self._configs()]
+        if kinds[:1] != [StageConfig] or set(kinds[:-1]) - {StageConfig}:
+            raise InputError("a preset is one or more StageConfigs, and at most one box stage last")
+
+    def _configs(self) -> Sequence[StageConfig | BoxStageConfig]:
+        return (
+            choose("preset", self.preset, PRESETS) if isinstance(self.preset, str) else self.preset
+        )
 
     def _learn(self, scans: Sequence[Scan], seed: int, folder: Path | None) -> None:
-        from xraybow.detection.cascade.training import train_chain
-
-        require_positive("effort", self.effort)
-        named = self.preset
-        recipes = choose("preset", named, PRESETS) if isinstance(named, str) else named
-
-        def train(examples: Sequence[Scan], effort: float) -> None:
-            views = [view for scan in examples for view in scan.views if view.objects is not None]
-            self.cascade_ = train_chain(
-                views, self.classes_, recipes, effort, seed, self.n_jobs, folder
-            )
-
         if any(scan.partly_annotated for scan in scans):
-            train(scans, self.effort * _ROUGH_EFFORT)
-            scans = parallel_map(self._completed, scans, self.n_jobs, "boxing", remote=True)
-        train(scans, self.effort)
+            self._learn_roughly(scans, seed, folder)
+            scans = parallel_map(
+                self._pseudo_labelled, scans, self.n_jobs, "labelling", remote=True
+            )
+        self._train(scans, self.effort, seed, folder)
+
+    def _learn_roughly(self, scans: Sequence[Scan], seed: int, folder: Path | None) -> None:
+        self._train(scans, self.effort * _ROUGH_EFFORT, seed, folder)
+
+    def _train(self, scans: Sequence[Scan], effort: float, seed: int, folder: Path | None) -> None:
+        from xraybow.detection.cascade.training import TrainingOptions, train_cascade
+        from xraybow.detection.cascade.warm_start import WarmStart
+
+        views = [view for scan in scans for view in scan.views if view.objects is not None]
+        counts = {label: sum(len(view.boxes(label)) for view in views) for label in self.classes_}
+        earlier = self._start_from.cascades_ if self._start_from else []
+        known = {label for _, labels in earlier for label in labels}
+        # Training on a few boxes of a known class, or none, would forget it.
+        least = min(_LEAST_BOXES_TO_RELEARN, max(counts.values()))
+        kept = {label for label in known & set(counts) if counts[label] < max(least, 1)}
+        learned = tuple(label for label in self.classes_ if label not in kept)
+        configs, start = self._configs(), None
+        if earlier:
+            start = WarmStart(earlier[0][0], earlier[0][1], learned)
+            configs = start.configs(configs)
+        options = TrainingOptions(effort, seed, self.n_jobs, folder, start)
+        self.cascades_ = [(train_cascade(views, learned, configs, options), learned)]
+        for cascade, labels in earlier:
+            if kept.intersection(labels):
+                self.cascades_.append((cascade, labels))
+                kept -= set(labels)
 
     def _search(self, view: View) -> tuple[list[ScoredBoxes], tuple[int, int]]:
-        found, shape = self.cascade_.search(view)
-        return [ScoredBoxes(*each) for each in found], shape
+        by_class: dict[str, ScoredBoxes] = {}
+        for cascade, labels in self.cascades_:
+            found, shape = cascade.search(view)
+            by_class = dict(zip(labels, found)) | by_class
+        return [by_class[label] for label in self.classes_], shape
 
     def _explain(self, view: View, label: int, box: Box) -> np.ndarray:
-        return self.cascade_.explain(view, label, box)
+        name = self.classes_[label]
+        cascade, labels = next(each for each in self.cascades_ if name in each[1])
+        return cascade.explain(view, labels.index(name), box)
 
-    def _completed(self, scan: Scan) -> Scan:
-        """The scan with boxes in every view, where another view says what there is to find."""
-        views = list(scan.views)
-        for v, view in enumerate(views):
-            if view.objects is None and scan.partly_annotated:
-                tallies, shape = self._search(view)
-                found = complete(scan, v, dict(zip(self.classes_, tallies)), shape)
-                views[v] = replace(view, objects=found)
-        return replace(scan, views=tuple(views))
+    def _pseudo_labelled(self, scan: Scan) -> Scan:
+        return pseudo_label(scan, self.classes_, partial(self._view_search, scan))
+
+    def _view_search(self, scan: Scan, view: int) -> ViewSearch:
+        found, shape = self._search(scan.views[view])
+
+        def best_span(label: str, start: float, stop: float) -> tuple[float, float] | None:
+            corners, scores = found[self.classes_.index(label)]
+            corners = scan.geometry.on_belt(corners, view)
+            agreement = boxes.iou((start, stop), corners[:, 1::2])
+            fits = scores * agreement * (agreement > SAME_INTERVAL_IOU)
+            if fits.max(initial=0) <= _LEAST_PSEUDO_LABEL_SCORE:
+                return None
+            left, _, right, _ = corners[fits.argmax()]
+            return left, right
+
+        return ViewSearch(shape, best_span)

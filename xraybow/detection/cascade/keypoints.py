@@ -1,6 +1,8 @@
 """Where the cascade looks: the darkest or busiest spot of each small cell, along its structure."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -10,68 +12,78 @@ from xraybow.core.boxes import diagonals
 from xraybow.detection.canvas import OBJECT_SIZE
 from xraybow.detection.targets import Targets, offsets
 from xraybow.features import Frames
+from xraybow.features.blurring import blur
 from xraybow.features.packed_pyramids import PackedPyramids
 from xraybow.features.strips import LUMA
 
-FAINTEST = 1.0
-"""The salience of the noise on an empty belt."""
+_SPACING = 6
+_NOISE = 1.0  # the salience of an empty belt
 _EDGE_WEIGHT = 1.5
-_STRONG_EDGE = 8  # beyond this an edge's say in the direction grows only slowly
-_SURVEYED = 200
+_STRONG_EDGE = 8  # beyond this an edge's weight in the direction grows only slowly
+_SURVEYED_OBJECTS = 200  # of each class
+_CENTRAL_OFFSET, _CENTRAL_POINTS = 0.25, 2
 
 
-def salient_frames(pyramids: PackedPyramids, image: int, floor: float) -> tuple[Frames, np.ndarray]:
-    """The frames of every level whose salience is above `floor`, and that salience.
+class KeypointDetector(NamedTuple):
+    """One point in each cell of `spacing` pixels, at `levels` sizes, unless it is too faint."""
 
-    A frame's scale is the size of its level's pixels.
-    """
-    found = []
-    for level in range(pyramids.table.shape[1] - 1):
-        grey = cv2.transform(pyramids.image(image, level + 1).astype(np.float32), np.array([LUMA]))
-        dx, dy = (cv2.Sobel(grey, -1, *order, scale=1 / 8) for order in ((1, 0), (0, 1)))
-        edge = np.sqrt(dx * dx + dy * dy)  # OpenCV's last bit depends on the array's address
-        salience = grey - _blur(grey, 3) + _EDGE_WEIGHT * _blur(edge, 2)
-        x, y = _best_of_cells(salience, floor)
-        edge += _STRONG_EDGE
-        cos, sin = (_blur(t / edge, 2.5)[y, x] for t in (dx * dx - dy * dy, 2 * dx * dy))
-        angle = (np.arctan2(sin, cos) + np.pi) / 2
-        found.append([x << level + 1, y << level + 1, 0 * x + 2**level, angle, salience[y, x]])
-    x, y, scale, angle, salience = np.hstack(found)
-    return Frames.circles(np.column_stack([x, y]), scale, angle), salience
+    levels: int
+    spacing: int
+    min_salience: float
 
+    @classmethod
+    def fit(
+        cls, levels: int, pyramids: PackedPyramids, targets: Sequence[Targets]
+    ) -> "KeypointDetector":
+        """With half the salience that leaves nearly every object a few central points."""
+        lenient, needed = cls(levels, _SPACING, _NOISE), defaultdict[int, list[float]](list)
+        for image, (corners, labels, _) in enumerate(targets):
+            if all(len(needed[label]) >= _SURVEYED_OBJECTS for label in labels):
+                continue
+            frames, salience = lenient.detect(pyramids, image)
+            own_levels = np.log2(diagonals(corners) / OBJECT_SIZE).round().clip(0, levels - 1)
+            frame_levels = np.log2(frames.scale).round()
+            for box, label, level in zip(corners, labels, own_levels):
+                central = (offsets(frames.xy, box) < _CENTRAL_OFFSET) & (frame_levels == level)
+                strongest = np.sort(salience[central])[-_CENTRAL_POINTS:]
+                needed[label].append(strongest[0] if len(strongest) else 0)
+        weakest = min(np.percentile(each, 1) for each in needed.values())
+        return cls(levels, _SPACING, float(max(weakest / 2, _NOISE)))
 
-def choose_floor(pyramids: PackedPyramids, truths: Sequence[Targets]) -> float:
-    """Half the salience that leaves nearly every object of every class three central points."""
-    thirds: dict[int, list[float]] = {}
-    for image, truth in enumerate(truths):
-        if all(len(thirds.get(label, ())) >= _SURVEYED for label in truth.labels):
-            continue
-        frames, salience = salient_frames(pyramids, image, FAINTEST)
-        scales = np.log2(diagonals(truth.boxes) / OBJECT_SIZE).round()
-        scales = 2 ** scales.clip(0, pyramids.table.shape[1] - 2)
-        for label, scale, offset in zip(truth.labels, scales, offsets(frames.xy, truth.boxes).T):
-            central = np.sort(salience[(offset < 0.25) & np.isclose(frames.scale, scale, 0.01)])
-            thirds.setdefault(label, []).append(central[-3] if len(central) > 2 else 0)
-    return float(max(min(np.percentile(each, 1) for each in thirds.values()) / 2, FAINTEST))
-
-
-def _blur(image: np.ndarray, sigma: float) -> np.ndarray:
-    """OpenCV's, whose last bits decide the ties in what saved models return."""
-    size = 2 * round(3 * sigma) + 1
-    return cv2.GaussianBlur(image, (size, size), sigma, borderType=cv2.BORDER_REPLICATE)
+    def detect(self, pyramids: PackedPyramids, image: int) -> tuple[Frames, np.ndarray]:
+        """The frames, whose scale is the size of their level's pixels, and their salience."""
+        found = []
+        for level in range(self.levels):
+            halved = pyramids.image(image, level + 1).astype(np.float32)
+            grey = cv2.transform(halved, np.array([LUMA]))
+            dx, dy = (cv2.Sobel(grey, -1, *order, scale=1 / 8) for order in ((1, 0), (0, 1)))
+            edge = np.sqrt(dx * dx + dy * dy)  # OpenCV's last bit depends on the array's address
+            salience = grey - blur(grey, 3) + _EDGE_WEIGHT * blur(edge, 2)
+            x, y = _best_of_cells(salience, self.spacing // 2, self.min_salience)
+            edge += _STRONG_EDGE
+            # The structure tensor gives twice the angle of the gradient.
+            cos = blur((dx * dx - dy * dy) / edge, 2.5)[y, x]
+            sin = blur(2 * dx * dy / edge, 2.5)[y, x]
+            angle, scale = (np.arctan2(sin, cos) + np.pi) / 2, 2**level
+            found.append(
+                [2 * scale * x, 2 * scale * y, np.full(len(x), scale), angle, salience[y, x]]
+            )
+        x, y, scale, angle, salience = np.hstack(found)
+        return Frames.circles(np.column_stack([x, y]), scale, angle), salience
 
 
 @compiled
-def _best_of_cells(salience: np.ndarray, floor: float) -> np.ndarray:
-    """The x and y of the best pixel in each 2x2 cell."""
-    found, count = np.empty((2, salience.size // 4), np.int64), 0
-    for top in range(0, salience.shape[0] - 1, 2):
-        for left in range(0, salience.shape[1] - 1, 2):
+def _best_of_cells(salience: np.ndarray, side: int, min_salience: float) -> np.ndarray:
+    """The x and y of the best pixel in each square cell."""
+    found, count = np.empty((2, salience.size // side**2), np.int64), 0
+    for top in range(0, salience.shape[0] - side + 1, side):
+        for left in range(0, salience.shape[1] - side + 1, side):
             x, y = left, top
-            for column, row in ((left + 1, top), (left, top + 1), (left + 1, top + 1)):
-                if salience[row, column] > salience[y, x]:
-                    x, y = column, row
-            if salience[y, x] > floor:
+            for row in range(top, top + side):
+                for column in range(left, left + side):
+                    if salience[row, column] > salience[y, x]:
+                        x, y = column, row
+            if salience[y, x] > min_salience:
                 found[0, count], found[1, count] = x, y
                 count += 1
     return found[:, :count]

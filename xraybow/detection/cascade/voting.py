@@ -1,4 +1,9 @@
-"""From the stages' votes to scored boxes, one class at a time."""
+"""From the stages' votes to scored boxes, one class at a time.
+
+Votes whose boxes overlap are one object, and its box is their weighted mean, as in Gidaris and
+Komodakis' box voting (2015). Its score is a geometric mean over the stages of the mean of each
+one's best votes. A box near a better one keeps a share of its score, as in Soft-NMS.
+"""
 
 from collections.abc import Sequence
 
@@ -7,36 +12,38 @@ import numpy as np
 from xraybow._runtime.jit import compiled_fastmath, inline
 from xraybow.detection.cascade.config import StageConfig
 from xraybow.detection.cascade.stage import Votes
+from xraybow.detection.view_fusion import ScoredBoxes
 
-_SAME_BOX = 0.5  # votes whose boxes overlap by this much are for one object
-_RIVAL_BOX, _SOFT_NMS_DECAY = 0.4, 0.1  # a box this near to a better one keeps a share of its score
-_FAINTEST = 0.001
+MIN_SCORE = 0.001
+_SAME_OBJECT_IOU = 0.5
+_SOFT_NMS_IOU, _SOFT_NMS_DECAY = 0.4, 0.1
 _EPSILON = 0.003  # so that no one stage can veto
-_EMPHASIS = 3
+_VOTE_POWER = 3
 
 
-def tally(
-    recipes: Sequence[StageConfig], cast: Sequence[Votes]
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Each class's boxes and their scores, best first."""
-    stages = np.repeat(np.arange(len(cast)), [len(votes.boxes) for votes in cast])
-    corners = np.vstack([votes.boxes for votes in cast]).astype(float, order="C")
-    counts, weights = np.array([(r.votes, r.weight) for r in recipes], float).T.copy()
+def box_voting(configs: Sequence[StageConfig], votes: Sequence[Votes]) -> list[ScoredBoxes]:
+    """Each class's boxes and their scores, best first, from each stage's votes."""
+    stages = np.repeat(np.arange(len(votes)), [len(each.boxes) for each in votes])
+    corners = np.vstack([each.boxes for each in votes]).astype(float, order="C")
+    counts = np.array([config.votes for config in configs], float)
+    weights = np.array([config.weight for config in configs], float)
     weights /= weights.sum()
     found = []
-    for probabilities in np.vstack([votes.probabilities for votes in cast]).T.astype(float):
-        order = np.flatnonzero(probabilities > _FAINTEST)
+    for probabilities in np.vstack([each.probabilities for each in votes]).T.astype(float):
+        order = np.flatnonzero(probabilities > MIN_SCORE)
         order = order[np.argsort(-probabilities[order], kind="stable")]
-        rows = _group(
-            corners[order].T.copy(), probabilities[order], stages[order], counts, weights
-        ).T
-        rows = rows[np.argsort(-rows[:, 4], kind="stable")[: (rows[:, 4] > _FAINTEST).sum()]]
-        found.append((rows[:, :4], rows[:, 4]))
+        columns = corners[order].T.copy()
+        vote_weights = probabilities[order] ** _VOTE_POWER * (weights / counts)[stages[order]]
+        leaders = np.argsort(-_support(columns, vote_weights), kind="stable")
+        own = probabilities[order], vote_weights, stages[order]
+        rows = _group(columns, *own, leaders, counts, weights).T
+        rows = rows[np.argsort(-rows[:, 4], kind="stable")[: (rows[:, 4] > MIN_SCORE).sum()]]
+        found.append(ScoredBoxes(rows[:, :4], rows[:, 4]))
     return found
 
 
 @inline
-def _overlaps(columns: np.ndarray, box: np.ndarray, out: np.ndarray) -> None:
+def _ious(columns: np.ndarray, box: np.ndarray, out: np.ndarray) -> None:
     """Of `box` with the first `len(out)` columns of boxes."""
     x0, y0, x1, y1 = box[0], box[1], box[2], box[3]
     for j in range(len(out)):
@@ -47,45 +54,55 @@ def _overlaps(columns: np.ndarray, box: np.ndarray, out: np.ndarray) -> None:
 
 
 @compiled_fastmath
+def _support(corners: np.ndarray, vote_weights: np.ndarray) -> np.ndarray:
+    """How much weight agrees with each vote."""
+    support, ious = np.empty(len(vote_weights)), np.empty(len(vote_weights))
+    for i in range(len(support)):
+        _ious(corners, corners[:, i], ious)
+        total = 0.0
+        for j in range(len(support)):
+            total += ious[j] * vote_weights[j] * (ious[j] > _SAME_OBJECT_IOU)
+        support[i] = total
+    return support
+
+
+@compiled_fastmath
 def _group(
     corners: np.ndarray,
     probabilities: np.ndarray,
+    vote_weights: np.ndarray,
     stages: np.ndarray,
+    leaders: np.ndarray,
     counts: np.ndarray,
     weights: np.ndarray,
 ) -> np.ndarray:
-    """Columns of box and score, from columns of votes in falling order.
-
-    The vote with the most support from those around it leads.
-    """
-    say = probabilities**_EMPHASIS * (weights / counts)[stages]
-    support, shared = np.empty(len(say)), np.empty(len(say))
-    for i in range(len(say)):
-        _overlaps(corners, corners[:, i], shared)
-        total = 0.0
-        for j in range(len(say)):
-            total += shared[j] * say[j] * (shared[j] > _SAME_BOX)
-        support[i] = total
-    groups, found, free = np.zeros((5, len(say))), 0, np.ones(len(say), np.bool_)
-    for leader in np.argsort(-support):
-        if not free[leader]:
+    """Columns of box and score, from columns of votes in falling order of probability."""
+    groups, found = np.zeros((5, len(leaders))), 0
+    ious, used = np.empty(len(leaders)), np.zeros(len(leaders))
+    for leader in leaders:
+        if used[leader]:
             continue
-        group, sums, taken, total = groups[:, found], 0 * counts, 0 * counts, 0.0
-        _overlaps(corners, corners[:, leader], shared)
-        for i in range(len(free)):
-            if shared[i] > _SAME_BOX and free[i]:
-                free[i] = False
+        group, total = groups[:, found], 0.0
+        sums, taken = np.zeros(len(counts)), np.zeros(len(counts))
+        _ious(corners, corners[:, leader], ious)
+        for i in range(len(used)):
+            if ious[i] > _SAME_OBJECT_IOU and not used[i]:
+                used[i] = 1
                 for k in range(4):
-                    group[k] += say[i] * corners[k, i]
-                total += say[i]
+                    group[k] += vote_weights[i] * corners[k, i]
+                total += vote_weights[i]
                 if taken[stages[i]] < counts[stages[i]]:
                     taken[stages[i]] += 1
                     sums[stages[i]] += probabilities[i]
-        group[:4] /= total
-        _overlaps(groups, group, shared[:found])
-        rivals = np.sum(shared[:found] > _RIVAL_BOX)
-        group[4] = (
-            np.prod((sums / counts + _EPSILON) ** weights) - _EPSILON
-        ) * _SOFT_NMS_DECAY**rivals
+        for k in range(4):
+            group[k] /= total
+        score = 1.0
+        for stage in range(len(counts)):
+            score *= (sums[stage] / counts[stage] + _EPSILON) ** weights[stage]
+        score -= _EPSILON
+        _ious(groups, group, ious[:found])
+        for i in range(found):
+            score *= _SOFT_NMS_DECAY if ious[i] > _SOFT_NMS_IOU else 1.0
+        group[4] = score
         found += 1
     return groups[:, :found]

@@ -1,0 +1,85 @@
+"""Joining the voting stages' boxes and scores with the box stage's."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from xraybow.core import boxes
+from xraybow.detection.cascade.box_stage import BoxStage
+from xraybow.detection.cascade.voting import MIN_SCORE
+from xraybow.detection.view_fusion import ScoredBoxes
+from xraybow.features.packed_pyramids import PackedPyramids
+
+_SAME_CANDIDATE_IOU = 0.7
+_CONFIDENT = 0.1
+_MOST_CANDIDATES = 500
+_REFINED_SHARE = 0.6  # in the mean of the refined box and the voted one
+_EPSILON = 0.003  # so that neither score can veto
+_DUPLICATE_IOU, _DUPLICATE_DECAY = 0.45, 0.1
+_PART_SHARE = 0.8  # a box with this much of its area in a better one of its class is a part of it
+_RIVAL_IOU, _RIVAL_DECAY = 0.5, 0.35  # for another class on the same object
+
+
+def rescore(
+    stage: BoxStage, pyramids: PackedPyramids, image: int, voted: Sequence[ScoredBoxes]
+) -> list[ScoredBoxes]:
+    """Each class's boxes and scores, best first. The box stage may change an object's class."""
+    corners, voted_scores = best_candidates(voted, stage.config.candidates)
+    refined, probabilities = stage.refine(pyramids, image, corners)
+    return combine(corners, voted_scores, refined, probabilities, stage.config.weight)
+
+
+def combine(
+    corners: np.ndarray,
+    voted_scores: np.ndarray,
+    refined: np.ndarray,
+    probabilities: np.ndarray,
+    weight: float,
+) -> list[ScoredBoxes]:
+    """A weighted mean of the two boxes, and a geometric one of the two `(n, classes)` scores."""
+    corners = corners + _REFINED_SHARE * (refined - corners)
+    scores = (voted_scores + _EPSILON) ** (1 - weight) * (probabilities + _EPSILON) ** weight
+    found = []
+    for own in _soft_nms(corners, (scores - _EPSILON).clip(0, 1)).T:
+        best = np.argsort(-own, kind="stable")[: (own > MIN_SCORE).sum()]
+        found.append(ScoredBoxes(corners[best], own[best]))
+    return found
+
+
+def best_candidates(voted: Sequence[ScoredBoxes], count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The best boxes of any class, and their `(n, classes)` scores. Like boxes count as one."""
+    corners = np.vstack([each.boxes for each in voted])
+    scores = np.concatenate([each.scores for each in voted])
+    labels = np.repeat(np.arange(len(voted)), [len(each.scores) for each in voted])
+    count = min(count + (scores > _CONFIDENT).sum(), _MOST_CANDIDATES)
+    leaders, groups = nms(corners, scores, _SAME_CANDIDATE_IOU, count)
+    by_class, grouped = np.zeros((len(leaders), len(voted))), groups >= 0
+    np.maximum.at(by_class, (groups[grouped], labels[grouped]), scores[grouped])
+    return corners[leaders], by_class
+
+
+def nms(
+    corners: np.ndarray, scores: np.ndarray, iou: float, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Non-maximum suppression: up to `count` leaders, and each box's number among them or -1."""
+    order = np.argsort(-scores, kind="stable")[: 8 * count]
+    near = boxes.iou(corners[order, None], corners[order]) > iou
+    leaders, numbers = list[int](), np.full(len(order), -1)
+    for rank, index in enumerate(order):
+        if numbers[rank] < 0 and len(leaders) < count:
+            numbers[near[rank] & (numbers < 0)] = len(leaders)
+            leaders.append(index)
+    groups = np.full(len(scores), -1)
+    groups[order] = numbers
+    return np.array(leaders, np.intp), groups
+
+
+def _soft_nms(corners: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Lower the `(n, classes)` scores of second boxes and second classes on one object."""
+    ious, areas = boxes.iou(corners[:, None], corners), boxes.sizes(corners).prod(axis=1)
+    shared = ious / (1 + ious) * (areas[:, None] + areas)
+    overlapping = (ious > _DUPLICATE_IOU) | (shared > _PART_SHARE * areas[:, None])
+    best_duplicate = (overlapping[..., None] * scores).max(axis=1, initial=0)
+    best_rival = ((ious > _RIVAL_IOU) * scores.max(axis=1)).max(axis=1, initial=0)[:, None]
+    decays = np.where(scores < best_rival, _RIVAL_DECAY, 1)
+    return scores * np.where(scores < best_duplicate, _DUPLICATE_DECAY, decays)
