@@ -164,9 +164,6 @@ def _with_mirrors(descriptors: np.ndarray) -> np.ndarray:
     return np.stack(mirrors, axis=1).reshape(*descriptors.shape[:-1], _N_MIRRORS, -1)
 
 
-_variants = _with_mirrors
-
-
 def _rotated_crop(
     grey: np.ndarray, centre: np.ndarray, angle: float, size: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

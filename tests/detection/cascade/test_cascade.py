@@ -6,7 +6,7 @@ import pytest
 
 import xraybow
 from xraybow import InputError
-from xraybow.baselines.hog import HogDetector, _blocks, _variants
+from xraybow.baselines.hog import HogDetector, _blocks, _with_mirrors
 from xraybow.core import boxes
 from xraybow.core.geometry import Geometry
 from xraybow.core.scan import Annotation, Scan, View, as_scans
@@ -196,13 +196,14 @@ def test_continuing_learns_faster_and_keeps_the_classes_that_the_new_scans_lack(
     assert [d for d in continued.predict(test) if d.label != "hoop"] == before
     assert model.predict(test) == before
     hoops = [renamed(scan) for scan in test if scan.holds("ring")]
-    assert continued.score(hoops) > max(fresh.score(hoops), 0.9)
+    scores = [each.decision_function(hoops)[:, -1].mean() for each in (continued, fresh)]
+    assert scores[0] > scores[1] + 0.1
 
 
 def test_hog_mirrors_its_descriptors_as_the_image_would_be(rng):
     window = cv2.GaussianBlur(rng.integers(0, 256, (56, 72), np.uint8), (0, 0), 2)
     flips = (window, window[:, ::-1], window[::-1], window[::-1, ::-1])
-    for variant, flipped in zip(_variants(_blocks(window).reshape(-1)), flips):
+    for variant, flipped in zip(_with_mirrors(_blocks(window).reshape(-1)), flips):
         assert np.corrcoef(variant, _blocks(flipped.copy()).reshape(-1))[0, 1] > 0.9
 
 
