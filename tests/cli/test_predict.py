@@ -109,6 +109,11 @@ def test_what_cannot_be_screened_is_never_clear(small_set, one_view, four_views,
 
 def test_results_may_go_above_the_input_or_inside_it(small_set, one_view, tmp_path):
     folder = copies(small_set, tmp_path / "in", "test-0000[01]_0.png")
+    copies(small_set, folder / "overlays", "test-00002_0.png")  # the user's own
+    for _ in range(2):
+        assert run("predict", one_view, folder, "--out", folder) == 0
+        assert len(rows(folder)) == 3
+    shutil.rmtree(folder / "overlays")
     for out in (tmp_path, folder / "out", folder / "out", folder, folder):
         assert run("predict", one_view, folder, "--out", out, "--overlays") == 0
         assert len(rows(out)) == 2

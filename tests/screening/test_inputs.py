@@ -30,7 +30,7 @@ def listed(folder, model, litter=None):
 def test_every_file_is_in_a_scan_or_is_counted(tmp_path):
     scans = "a.jfif b.raw c .d.png .in/e.png overlays/f.png g_low.png g_high.png h.png h.jpg"
     make(tmp_path, f"{scans} ._a.png .DS_Store Thumbs.db labels/a.txt README __MACOSX/x.png")
-    make(tmp_path, "run/scans.csv run/overlays/a.jpg")
+    make(tmp_path, "run/report.html run/overlays/a.jpg")
     (tmp_path / "gone").symlink_to("nowhere")
     (tmp_path / "circle").symlink_to(tmp_path)
     os.mkfifo(tmp_path / "pipe.png")

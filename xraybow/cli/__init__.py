@@ -6,6 +6,7 @@ import importlib
 import io
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
 from xraybow.cli.options import parser
@@ -17,6 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parser().parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal lacks is no error
         sys.stdout.reconfigure(errors="backslashreplace")
+    warnings.formatwarning = lambda message, *_, **__: f"xraybow: warning: {message}\n"
     # The libraries and the detections are millions of objects, and hardly any are garbage.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)

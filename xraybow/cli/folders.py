@@ -103,6 +103,8 @@ def _claim(folder: Path) -> bool:
         raise InputError(f"{folder}: a file is in the way of this folder")
     with reading(f"{folder}: cannot be written to", sqlite3.OperationalError):
         folder.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):  # SQLite would not say why it cannot make the file
+            (folder / _LOCK).touch(exist_ok=False)
         lock = sqlite3.connect(folder / _LOCK, timeout=0, isolation_level=None)
         try:
             lock.executescript("pragma journal_mode = off; begin exclusive")

@@ -37,7 +37,7 @@ _FAULTS_SHOWN = 20
 
 def run(options: Namespace) -> int:
     screener = _screener(options)
-    name = f"journal-{_job(options, screener)[:12]}.sqlite"
+    name = f"journal-{_job(options, screener)[:16]}.sqlite"
     folder = folders.output_folder(options, TABLES, resume=name if options.watch else None)
     outputs = Outputs(folder, options, screener)
     litter: Counter[str] = Counter()

@@ -57,6 +57,7 @@ class Grouper:
         self, folder: Path, names: Iterable[str], shown: Path, litter: Counter[str]
     ) -> Iterator[Item]:
         """The scans that these files make, named as if they lay in `shown`."""
+        folder = folder.absolute()  # for a cluster's workers
         files, headers = [], {}
         for name in names:
             path = folder / name

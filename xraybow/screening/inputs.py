@@ -82,7 +82,7 @@ def _listed(root: Path, spec: InputSpec, shown: Path) -> Iterator[Item]:
     from xraybow.datasets import multiview
     from xraybow.datasets.records import Listing
 
-    index = Listing(root)
+    index = Listing(root.absolute())
     try:
         multiview.read_folder(index)
     except InputError as error:

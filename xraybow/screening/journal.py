@@ -67,7 +67,7 @@ class Screener:
 
     def __call__(self, item: Item) -> Result:
         scan = item.scan
-        files = [{b: str(p.absolute()) for b, p in view.files.items()} for view in scan.views]
+        files = [{b: str(p) for b, p in view.files.items()} for view in scan.views]
         if item.fault:
             names = tuple(view.file_name for view in scan.views)
             return Result(Verdict(scan.name, names, NOT_SCREENED, item.fault), files)

@@ -73,8 +73,11 @@ def is_output(path: Path) -> bool:
     """Whether xraybow made this folder for overlays, labels, reports or checkpoints."""
     if any(os.path.isfile(path / marker) for marker in _MARKERS):
         return True
-    results = (path.parent / name for name in ("scans.csv", "report.html"))
-    return path.name == "overlays" and any(map(os.path.isfile, results))
+    if path.name != "overlays":
+        return False
+    # Those of a report are not marked, nor those of xraybow 0.2, whose journals had shorter names.
+    old_journals = path.parent.glob(f"journal-{'?' * 12}.sqlite")
+    return os.path.isfile(path.parent / "report.html") or any(old_journals)
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

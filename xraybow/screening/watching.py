@@ -32,7 +32,7 @@ from xraybow.screening.verdict import NOT_SCREENED
 # In seconds: how long a file must be still after an event, and after a listing showed it changed.
 _STILL_AFTER_EVENT, _STILL_AFTER_LISTING = 0.05, 1.0
 _TICK = 0.02
-_LISTING_INTERVAL, _LISTING_SHARE = 1.0, 0.05  # at most this share of the time goes on listing
+_LISTING_INTERVAL, _REST_PER_FILE = 1.0, 0.0005
 _PARTIAL_SUFFIXES = (".part", ".partial", ".filepart", ".crdownload", ".tmp", ".temp")
 
 
@@ -90,9 +90,12 @@ class Inbox:
             observer.start()
         try:
             with closing(self._stamps):
+                steps = self._listing()
                 while not stop.is_set():
                     self._take_events(_TICK)
-                    self._list_folders()
+                    until = time.monotonic() + _TICK  # a long listing must not hold up a new file
+                    while self._next_listing <= time.monotonic() < until:
+                        next(steps)
                     yield from self._screen_ready(journal, screen, stop, n_jobs)
         finally:
             observer.stop()
@@ -217,18 +220,21 @@ class Inbox:
         folders = path.parents[: len(path.parts) - len(root.parts) - 1]
         return not any(map(listing.is_litter_folder, folders))
 
-    def _list_folders(self) -> None:
-        if (started := time.monotonic()) < self._next_listing:
-            return
-        for root in self._roots:
-            for folder, names, fault in listing.walk(root, Counter()):
-                if fault:
-                    scan = Scan(self._shown_as(folder).as_posix(), ())
-                    self._unreadable.append(Item(scan, fault=f"{folder}: {fault}"))
-                for name in names:
-                    self._restamp(folder / name, _STILL_AFTER_LISTING)
-        ended = time.monotonic()
-        self._next_listing = ended + max(_LISTING_INTERVAL, (ended - started) / _LISTING_SHARE)
+    def _listing(self) -> Iterator[None]:
+        """List the folders again and again, a file at each step, with rests between the rounds."""
+        while True:
+            count = 0
+            for root in self._roots:
+                for folder, names, fault in listing.walk(root, Counter()):
+                    if fault:
+                        scan = Scan(self._shown_as(folder).as_posix(), ())
+                        self._unreadable.append(Item(scan, fault=f"{folder}: {fault}"))
+                    count += len(names)
+                    for name in names:
+                        self._restamp(folder / name, _STILL_AFTER_LISTING)
+                        yield
+            self._next_listing = time.monotonic() + max(_LISTING_INTERVAL, count * _REST_PER_FILE)
+            yield
 
     def _restamp(self, path: Path, still_for: float) -> bool:
         """Whether the file has changed since it was last seen. If so, it waits for a verdict."""
