@@ -8,7 +8,6 @@ still flag it.
 
 import tempfile
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
@@ -25,9 +24,10 @@ from xraybow.datasets.images import encode_image, file_view
 from xraybow.screening.input_spec import InputSpec
 from xraybow.screening.inputs import clean_scans
 from xraybow.screening.opaque import LEAST_OPACITY, densest_region, hiding_size
+from xraybow.screening.thresholds import DEFAULT_RATE, OPAQUE_SHARE
 from xraybow.simulation import simulate_dataset
 
-BAGS, FEW, OPAQUE_RATE = 20, 16, 0.0125
+BAGS, FEW = 20, 16
 
 
 @cache
@@ -125,7 +125,7 @@ def spoiled() -> None:
 
     size = hiding_size(threats)
     opacities = [densest_region(scan, size)[0] for scan in clean]
-    threshold = max(np.quantile(opacities, 1 - OPAQUE_RATE), LEAST_OPACITY)
+    threshold = max(np.quantile(opacities, 1 - OPAQUE_SHARE * DEFAULT_RATE), LEAST_OPACITY)
     for name, colour in (("black", (0, 0, 0)), ("dark-blue", (10, 20, 90))):
 
         def seen_through(_: InputSpec, view: View, colour: tuple[int, int, int] = colour) -> bool:
@@ -206,23 +206,20 @@ def refused() -> None:
         sets[name] = (list(data.train), list(data.test))
     simulated = simulate_dataset(train=96, test=120)
     sets["simulated, 4 views"] = (list(simulated.train), list(simulated.test))
-    header("good scans", "held out", "refused", f"fitted on {FEW}", "CPU ms a scan", "causes")
+    header("good scans", "held out", "refused", f"fitted on {FEW}", "CPU ms a scan")
     for name, (train, test) in sets.items():
         specs, size = [InputSpec.of(train), InputSpec.of(spread(train, FEW))], hiding_size(train)
-        causes, seconds = [Counter[str | None](), Counter[str | None]()], 0.0
+        counts, seconds = [0, 0], 0.0
         for scan in test:
             loaded = [view.load(["colour"]) for view in scan.views]
             ready = [replace(v, load=lambda _, x=x: x) for v, x in zip(scan.views, loaded)]
             scan = replace(scan, views=tuple(ready))
             start = time.process_time()
-            causes[0][cause(specs[0], scan)] += 1
+            counts[0] += bool(cause(specs[0], scan))
             densest_region(scan, size)
             seconds += time.process_time() - start
-            causes[1][cause(specs[1], scan)] += 1
-        counts = [len(test) - each.pop(None, 0) for each in causes]
-        row(
-            [name, len(test), *counts, 1000 * seconds / len(test), "; ".join(causes[0] + causes[1])]
-        )
+            counts[1] += bool(cause(specs[1], scan))
+        row([name, len(test), *counts, 1000 * seconds / len(test)])
 
 
 if __name__ == "__main__":

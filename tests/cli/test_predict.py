@@ -19,6 +19,7 @@ import pytest
 
 import xraybow
 from xraybow._runtime import cache
+from xraybow._runtime.parallel import parallel_map
 from xraybow.baselines import measuring
 from xraybow.cli import folders, main
 from xraybow.cli.predict_outputs import Outputs
@@ -37,7 +38,7 @@ def rows(folder, name="scans.csv"):
 
 
 def train(small_set, out, views):
-    options = ["--preset", "fast", "--effort", 0.1, "--views", views, "--overlays", 2]
+    options = ["--preset", "fast", "--effort", 0.05, "--views", views, "--overlays", 2]
     assert run("detect", "--data", small_set, "--out", out, *options) == 0
     return out / "model.xbow"
 
@@ -374,7 +375,7 @@ def test_the_cache_is_bounded_and_can_be_shared(tmp_path, monkeypatch):
         return cache.cached(tmp_path, str(key), lambda: f"{key:1000}")
 
     keys = list(range(150)) * 3
-    assert xraybow.parallel.parallel_map(use, keys, 4) == [f"{key:1000}" for key in keys]
+    assert parallel_map(use, keys, 4) == [f"{key:1000}" for key in keys]
     for key in range(150, 300):
         use(key)
     assert sum(path.stat().st_size for path in tmp_path.glob("*/*")) <= 16 * 3000

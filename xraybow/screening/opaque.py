@@ -2,7 +2,7 @@
 
 Such a region is dark throughout, and shows nothing of what lies behind it. So a window's opacity
 is 1, less its brightest luma, less the range of its luma, all as shares of white. Harmless
-dense things are mostly small, so a window that barely fits the smallest class counts a little less.
+dense things are mostly small and compact, so the smaller a window, the darker it must be.
 """
 
 import math
@@ -19,12 +19,10 @@ from xraybow.features.picture import full_scale_of
 
 LEAST_OPACITY = 0.8
 """Things can be seen through a region below this, however light the other bags are."""
-_CELLS = 6  # samples along the side of a square window
-_SMALL_WINDOW_PENALTY = 13  # of 255
-_WINDOWS = [
-    *((shape, _SMALL_WINDOW_PENALTY) for shape in ((6, 6), (4, 9), (9, 4), (3, 12), (12, 3))),
-    *((shape, 0) for shape in ((9, 9), (6, 13), (13, 6))),
-]
+_CELLS = 6  # samples along the side of a square of the given size
+# Each window's sides in samples, and how much darker it must be, out of 255.
+_PENALTIES = {(9, 9): 0, (4, 11): 0, (6, 6): 13, (4, 9): 13, (3, 12): 13, (3, 7): 26}
+_WINDOWS = _PENALTIES | {shape[::-1]: penalty for shape, penalty in _PENALTIES.items()}
 _SMALLEST_SIZE, _USUAL_SIZE = 24.0, 32.0
 _SMALL_PERCENTILE = 5
 _REGION_TOLERANCE = 8  # of 255
@@ -54,7 +52,7 @@ def hiding_size(scans: Sequence[Scan]) -> float:
 
 
 def densest_region(scan: Scan, size: float) -> tuple[float, int, Box]:
-    """The most opaque region of any view that has at least the area of a square of this side.
+    """The most opaque region of any view that could hide an object of this `hiding_size`.
 
     Returns its opacity, from 0 to 1, the index of its view, and its box.
     """
@@ -67,7 +65,7 @@ def densest_region(scan: Scan, size: float) -> tuple[float, int, Box]:
 def _densest(image: np.ndarray, size: float) -> tuple[float, Box]:
     luma = _coarse_luma(image, size / _CELLS)
     candidates = []
-    for shape, penalty in _WINDOWS:
+    for shape, penalty in _WINDOWS.items():
         window = np.ones(shape, np.uint8)
         highs = cv2.dilate(luma, window, borderValue=255)
         light, _, centre, _ = cv2.minMaxLoc(cv2.add(highs, highs - cv2.erode(luma, window)))
