@@ -31,7 +31,6 @@ def make_detector(method: str, **settings: Any) -> Detector:
         from xraybow.baselines.detector import NetworkDetector
 
         detector = NetworkDetector(name, module or None)
-        detector.check_names()
     elif module or name not in CLASSICAL:
         raise InputError(
             f"unknown method {method!r}; choose from {', '.join(CLASSICAL + NETWORKS)}, "

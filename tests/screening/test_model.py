@@ -134,6 +134,12 @@ def test_hidden_threats_are_listed_and_do_not_wreck_the_thresholds(rng):
     assert stopped(model, next(threat_images(3, 20))) == 1
 
 
+def test_the_bag_that_sets_a_threshold_is_listed(rng):
+    model = Colours(n_jobs=1).fit(*threat_images(0, 10), clean=clean_images(2, 30))
+    model.tune(clean_images(1, 44) + named("hidden", [draw(rng, "red")[0]]))
+    assert model.threshold_report_.suspects[0][:2] == ("hidden0", "red")
+
+
 def test_tune_changes_the_rate_and_refuses_bags_that_trained_the_model():
     clean = clean_images(1, 60)
     model = Colours(n_jobs=1).fit(*threat_images(0, 10), clean=clean)

@@ -56,7 +56,7 @@ def test_hidden_threats_cost_only_their_own_cuts(rng):
 def test_dense_bags_raise_the_opaque_threshold_and_leave_the_classes_their_cuts(rng):
     scores, opacities = rng.normal(size=(500, 1)), rng.uniform(0.7, 1, 500)
     limits, opacity = keep_rate(scores, opacities, 20, threats(3), 0.8)
-    assert (opacities > opacity).sum() == 4
+    assert (opacities > opacity).sum() == 7
     assert ((scores > limits)[:, 0] | (opacities > opacity)).sum() in (18, 19)
     assert keep_rate(scores, opacities, 1, threats(3), 0.8) is None
 

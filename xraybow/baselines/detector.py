@@ -93,8 +93,6 @@ class NetworkDetector(ViewwiseDetector):
             require_known("preset", self.preset, PRESETS)
         require_positive("epochs", self.epochs)
 
-    check_names = _check_settings
-
     @property
     def network(self) -> Any:
         """The fitted `torch.nn.Module`."""

@@ -7,7 +7,6 @@ from itertools import islice
 from typing import NamedTuple
 
 from xraybow.cli import runs
-from xraybow.core.errors import InputError
 from xraybow.core.labels import as_clean
 from xraybow.core.scan import Dataset, Scan
 from xraybow.datasets.duplicates import group_scans
@@ -55,14 +54,11 @@ def read_folders(
     options: Namespace, like: Sequence[Scan] | InputSpec
 ) -> tuple[tuple[Scan, ...], tuple[Scan, ...]]:
     """The bags of `--clean`, and those of `--clean-test`."""
-
-    def read(folders: Sequence) -> tuple[Scan, ...]:
-        scans = tuple(map(as_clean, clean_scans(folders, like))) if folders else ()
-        if folders and not scans:
-            raise InputError(f"{', '.join(map(str, folders))}: there are no images")
-        return scans
-
-    return read(options.clean), read(options.clean_test)
+    clean, clean_test = (
+        tuple(map(as_clean, clean_scans(folders, like))) if folders else ()
+        for folders in (options.clean, options.clean_test)
+    )
+    return clean, clean_test
 
 
 def separated(options: Namespace, bags: Bags, needed: int) -> Bags:

@@ -14,12 +14,13 @@ from xraybow.cli import clean_bags, folders, reporting, runs, trials
 from xraybow.cli.trials import Outcome
 from xraybow.core.scan import Detection, Scan
 from xraybow.datasets.results import write_detections
-from xraybow.detection import Detector
+from xraybow.detection import CascadeDetector, Detector
 from xraybow.methods import make_detector
 from xraybow.screening.model import ScanModel
 from xraybow.screening.verdict import NOT_SCREENED
 
 _RESULTS = reporting.REPORT + reporting.TRAINED
+_DEMONSTRATION_EFFORT = 0.25
 
 
 def run(options: Namespace) -> None:
@@ -96,6 +97,8 @@ def _detector(options: Namespace, start: ScanModel | None) -> Detector:
     if options.method == "ess":
         settings["cache"] = runs.cache_folder(options)
     model = make_detector(options.method, **settings)
+    if options.data is None and options.effort is None and isinstance(model, CascadeDetector):
+        model.set_params(effort=_DEMONSTRATION_EFFORT)
     if inherited and type(start) is type(model) and not options.preset:
         model.set_params(preset=inherited)
     return model

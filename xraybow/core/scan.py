@@ -23,7 +23,7 @@ CLEAN_LABELS = ("background", "benign", "clean", "negative", "negatives", "none"
 class Annotation:
     """An object in one view.
 
-    Attributes
+    Parameters
     ----------
     label : str
         Its class.
@@ -52,7 +52,7 @@ class Annotation:
 class View:
     """One projection of a bag. Its images load on demand.
 
-    Attributes
+    Parameters
     ----------
     file_name : str
         Names the view in detections files.
@@ -131,7 +131,7 @@ def _stack(items: Iterable[Annotation]) -> np.ndarray:
 class Scan:
     """One bag, in one view or several.
 
-    Attributes
+    Parameters
     ----------
     name : str
         Names the bag in results.
@@ -218,7 +218,7 @@ class Scan:
 class Dataset:
     """Training and test scans. Iterating gives both, in that order.
 
-    Attributes
+    Parameters
     ----------
     name : str
         Names the set in results.
@@ -275,7 +275,7 @@ class Dataset:
 class Detection:
     """One object that a detector found.
 
-    Attributes
+    Parameters
     ----------
     scan : str
         The name of the scan.

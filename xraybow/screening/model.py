@@ -184,7 +184,7 @@ class ScanModel(Estimator):
         examples = examples[:: len(examples) // hold_out.MOST_HELD_THREATS + 1]
 
         tuned = copy.copy(self)
-        tuned.input_spec_ = self.input_spec_.extended(bags, self.n_jobs)
+        tuned.input_spec_ = self.input_spec_.extended(bags + examples, self.n_jobs)
         shield, report = opaque_alarm_of(self), self.threshold_report_
         scored = ScoredBags.of(tuned, bags, shield and shield.size)
         known = report.threat_scores if report else [np.empty(0)] * len(self.classes_)

@@ -26,7 +26,7 @@ DETECTION_RATE = 0.95
 """The share of held-out threat bags that thresholds catch, where clean bags are too few."""
 NO_SCORE = float(np.finfo(np.float32).min)
 """The score of a class of which nothing was found."""
-OPAQUE_SHARE = 0.25
+OPAQUE_SHARE = 0.4
 """The most of the false-alarm rate that the opaque alarm may take."""
 
 
@@ -34,9 +34,6 @@ class Alarm(NamedTuple):
     """A bag is flagged if it scores above `threshold` for the class."""
 
     threshold: float
-    rate: float | None = None
-    interval: tuple[float, float] | None = None
-    clean_bags: int = 0
 
 
 class ThresholdReport(NamedTuple):

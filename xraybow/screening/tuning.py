@@ -10,7 +10,7 @@ from xraybow.core.errors import InputError
 from xraybow.core.scan import Scan
 from xraybow.screening import thresholds
 from xraybow.screening.hold_out import fingerprints
-from xraybow.screening.opaque import LEAST_OPACITY, OpaqueAlarm, densest_region
+from xraybow.screening.opaque import DEFAULT_ALARM, LEAST_OPACITY, OpaqueAlarm, densest_region
 from xraybow.screening.thresholds import NO_SCORE, Alarm, ThresholdReport
 from xraybow.screening.verdict import examine
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _SUSPECTS = 10
 _MOST_OPACITIES = 250
+_USUAL_OPAQUE_SHARE = 0.1  # of the rate; it takes more only to stay low enough for a steel plate
 
 
 class ScoredBags(NamedTuple):
@@ -77,12 +78,15 @@ def fit_opaque_alarm(
         except InputError:
             return 0.0
 
-    opacities = clean.opacities.tolist()
+    by_group = {scan.group: each for scan, each in zip(clean.scans, clean.opacities.tolist())}
+    opacities = list(by_group.values())
     if len(opacities) * rate < 1:
         sample = threats[:: len(threats) // _MOST_OPACITIES + 1]
         opacities += parallel_map(opacity, sample, model.n_jobs)
-    usual = np.quantile(opacities, 1 - thresholds.OPAQUE_SHARE * rate)
-    return OpaqueAlarm(max(float(usual), LEAST_OPACITY), size)
+    shares = np.array([_USUAL_OPAQUE_SHARE, thresholds.OPAQUE_SHARE])
+    usual, lowest = np.quantile(opacities, 1 - shares * rate).tolist()
+    highest = max(lowest, DEFAULT_ALARM.threshold)
+    return OpaqueAlarm(min(max(usual, LEAST_OPACITY), highest), size)
 
 
 def fit_thresholds(
@@ -132,12 +136,12 @@ def fit_thresholds(
 def _suspects(
     clean: Sequence[ScoredBags], classes: Sequence[str], limits: np.ndarray | None
 ) -> list[tuple[str, str, float]]:
-    """The highest-scoring of the clean bags that would be flagged."""
+    """The highest-scoring of the clean bags that are flagged, or that set a threshold."""
     if limits is None:
         return []
     scans = [scan for bags in clean for scan in bags.scans]
     scores = np.vstack([bags.scores for bags in clean])
-    scores = np.where(scores > limits, scores, NO_SCORE)
+    scores = np.where(scores >= limits, scores, NO_SCORE)
     best = scores.max(axis=1)
     return [
         (scans[bag].name, classes[scores[bag].argmax()], float(best[bag]))

@@ -28,7 +28,7 @@ Thresholds = float | Mapping[str, float | None] | Sequence[float] | None
 class Verdict:
     """What became of one bag.
 
-    Attributes
+    Parameters
     ----------
     name : str
         The scan's name.

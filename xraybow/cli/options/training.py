@@ -110,7 +110,11 @@ def add_commands(command: shared.AddCommand) -> None:
 
 def _add_budget(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("--effort", type=shared.positive, help="scales the cascade's training (default: 1)")
+    add(
+        "--effort",
+        type=shared.positive,
+        help="scales the cascade's training (default: 1; less for detect without data)",
+    )
     add("--epochs", type=shared.positive, help="of a network's training (default: the preset's)")
     add("--backbone", metavar="NAME", help="a timm model on Hugging Face, a folder, or none")
 
