@@ -71,7 +71,7 @@ def test_out_of_fold_detections_put_planted_errors_first(small_set, planted, tmp
 
 
 def test_a_real_detector_finds_the_threat_in_the_clean_folder(planted, tmp_path):
-    options = ["--effort", 0.1, "--classes", "laptop", "--clean", tmp_path / "clean"]
+    options = ["--effort", 0.05, "--classes", "laptop", "--clean", tmp_path / "clean"]
     assert audit("--data", tmp_path / "data", "--out", tmp_path / "out", *options) == 0
     assert planted[1] in [row["file_name"] for row in rows(tmp_path / "out")[:3]]
     assert {path.name for path in (tmp_path / "out").iterdir() if path.name[0] != "."} == {

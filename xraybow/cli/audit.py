@@ -10,6 +10,7 @@ from sklearn.base import clone
 from xraybow._runtime import storage
 from xraybow._runtime.parallel import parallel_map
 from xraybow.cli import clean_bags, folders, runs
+from xraybow.cli.options.scoring import AUDIT_EFFORT
 from xraybow.core.scan import Dataset, Detection, boxed_classes
 from xraybow.datasets import tables
 from xraybow.datasets.results import read_detections, write_detections
@@ -26,6 +27,8 @@ _ROWS_PRINTED = 10
 
 
 def run(options: Namespace) -> None:
+    if options.effort is None and options.method.startswith("cascade"):
+        options.effort = AUDIT_EFFORT
     settings = runs.common_settings(options) | runs.given(effort=options.effort)
     detector = make_detector(options.method, **settings)
     folder = folders.output_folder(options, [_TABLE, _PAGE])

@@ -28,8 +28,7 @@ WRONG_CLASS, MISSING_BOX, LOOSE_BOX, THREAT_IN_CLEAN_BAG = KINDS
 _SAME_OBJECT, _GOOD_FIT = 0.3, 0.5  # IoU
 _MOSTLY_INSIDE = 0.6
 _CANDIDATES_PER_OBJECT, _LEAST_SUSPICION = 4, 0.01
-_PRIOR_ODDS = dict.fromkeys(KINDS, 0.03)
-_PRIOR_ODDS[THREAT_IN_CLEAN_BAG] = 0.15  # listed sooner, because it also corrupts the thresholds
+_PRIOR_ODDS, _LEAST_CLEAN_FACTOR, _MOST_CLEAN_FACTOR = 0.03, 5, 50
 
 
 class Suspect(NamedTuple):
@@ -89,6 +88,7 @@ def find_label_errors(
         *_loose_boxes(box_set, nearest, probabilities),
         *_missing_boxes(box_set, nearest, probabilities),
     ]
+    clean_factor = _clean_factor(scans)
     suspects = []
     for kind, likelihood_ratio, index, true_index in conflicts:
         box, score, label, image = (column[index].tolist() for column in predictions)
@@ -100,8 +100,8 @@ def find_label_errors(
             objects = scans[position].views[view].objects or ()
             given = next(item for item in objects if (item.label, tuple(item.box)) == wanted)
         elif scans[position].is_clean:
-            kind = THREAT_IN_CLEAN_BAG
-        odds = _PRIOR_ODDS[kind] * float(likelihood_ratio)
+            kind, likelihood_ratio = THREAT_IN_CLEAN_BAG, likelihood_ratio * clean_factor
+        odds = _PRIOR_ODDS * float(likelihood_ratio)
         if (suspicion := odds / (1 + odds)) >= _LEAST_SUSPICION:
             suspects.append(Suspect(suspicion, kind, position, view, given, found))
     return list(_once_per_bag(sorted(suspects, key=lambda each: -each.suspicion)))
@@ -121,6 +121,14 @@ class _NearestLabels(NamedTuple):
 
     true_box: np.ndarray
     overlap: np.ndarray
+
+
+def _clean_factor(scans: Sequence[Scan]) -> float:
+    """How much more suspect a detection is in a clean bag, where it also corrupts thresholds."""
+    # The rarer clean bags are, the more of them are threat bags that lost their labels.
+    clean = sum(scan.is_clean for scan in scans)
+    others = sum(scan.annotated for scan in scans) - clean
+    return float(np.clip(others / max(clean, 1), _LEAST_CLEAN_FACTOR, _MOST_CLEAN_FACTOR))
 
 
 def _nearest_labels(box_set: BoxSet) -> _NearestLabels:

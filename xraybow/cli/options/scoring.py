@@ -5,6 +5,8 @@ from pathlib import Path
 
 from xraybow.cli.options import shared
 
+AUDIT_EFFORT = 0.4  # clear errors need no finely trained detector
+
 
 def add_commands(command: shared.AddCommand) -> None:
     evaluate = command("evaluate", "score a detections file against a data set's test split")
@@ -32,7 +34,11 @@ def add_commands(command: shared.AddCommand) -> None:
     add("--classes", type=shared.name_list, metavar="A,B", help="default: all")
     add("--folds", type=shared.at_least(2), default=2, metavar="K", help="default: %(default)s")
     add("--method", default="cascade", metavar="NAME", help="as for detect (default: %(default)s)")
-    add("--effort", type=shared.positive, help="scales the cascade's training (default: 1)")
+    add(
+        "--effort",
+        type=shared.positive,
+        help=f"scales the cascade's training (default: {AUDIT_EFFORT})",
+    )
     add(
         "--crops",
         type=shared.at_least(0),
