@@ -196,20 +196,20 @@ def test_each_image_is_decoded_once_and_energies_only_on_demand(colour_spec, bag
 
 
 @pytest.mark.parametrize("colour", [(0, 0, 0), (10, 20, 90)])
-@pytest.mark.parametrize("box", [(300, 200, 400, 290), (300, 200, 324, 290)])
+@pytest.mark.parametrize("box", [(300, 200, 420, 310), (300, 200, 348, 350)])
 def test_a_plate_is_the_densest_region(images, colour, box):
     x0, y0, x1, y1 = box
     for image in images[1]:
-        assert opaque.densest_region(as_scans([image])[0], 36)[0] < opaque.LEAST_OPACITY
+        assert opaque.densest_region(as_scans([image])[0], 64)[0] < opaque.LEAST_OPACITY
         plated = image.copy()
         plated[y0:y1, x0:x1] = colour
         scan = Scan("a", tuple(each.views[0] for each in as_scans([image, plated])))
-        opacity, view, found = opaque.densest_region(scan, 36)
+        opacity, view, found = opaque.densest_region(scan, 64)
         assert opacity > opaque.DEFAULT_ALARM.threshold and view == 1
-        assert np.abs(np.subtract(found, box)).max() <= 12
+        assert np.abs(np.subtract(found, box)).max() <= 16
 
 
 def test_a_dense_speck_hides_nothing(images):
     image = images[1][0].copy()
-    image[200:215, 300:315] = 0
-    assert opaque.densest_region(as_scans([image])[0], 36)[0] < opaque.LEAST_OPACITY
+    image[200:230, 300:330] = 0
+    assert opaque.densest_region(as_scans([image])[0], 64)[0] < opaque.LEAST_OPACITY

@@ -112,7 +112,8 @@ class Appearance(NamedTuple):
     """The limits within which an image is like the training images. See `ImageStatistics`.
 
     Size alone does not show the resolution, since crops and bags vary. So an image far below the
-    `median_size` must also show a bag of `min_bag_size`, and one well above it have `min_sharpness`.
+    `median_size` must also show a bag of `min_bag_size`, and one well above it must have
+    `min_sharpness`.
     """
 
     min_air: np.ndarray

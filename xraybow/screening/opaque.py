@@ -23,7 +23,7 @@ _CELLS = 6  # samples along the side of a square of the given size
 # Each window's sides in samples, and how much darker it must be, out of 255.
 _PENALTIES = {(9, 9): 0, (4, 11): 0, (6, 6): 13, (4, 9): 13, (3, 12): 13, (3, 7): 26}
 _WINDOWS = _PENALTIES | {shape[::-1]: penalty for shape, penalty in _PENALTIES.items()}
-_SMALLEST_SIZE, _USUAL_SIZE = 24.0, 32.0
+_SMALLEST_SIZE, _USUAL_SIZE = 24.0, 40.0
 _SMALL_PERCENTILE = 5
 _REGION_TOLERANCE = 8  # of 255
 
@@ -35,8 +35,9 @@ class OpaqueAlarm(NamedTuple):
     size: float
 
 
-DEFAULT_ALARM = OpaqueAlarm(0.84, _USUAL_SIZE)
-"""For a model of pseudo-colour scans that has seen no bags to fit its own."""
+DEFAULT_ALARM = OpaqueAlarm(0.84, 64.0)
+"""For a model of pseudo-colour scans that has fitted none. Its resolution is not known, so the size
+is one that ordinary bags seldom reach even at a millimetre to the pixel."""
 
 
 def hiding_size(scans: Sequence[Scan]) -> float:
