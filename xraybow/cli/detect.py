@@ -20,7 +20,7 @@ from xraybow.screening.model import ScanModel
 from xraybow.screening.verdict import NOT_SCREENED
 
 _RESULTS = reporting.REPORT + reporting.TRAINED
-_DEMONSTRATION_EFFORT = 0.25
+_DEMONSTRATION_EFFORT = 0.15  # without data, so that a first try takes under three minutes
 
 
 def run(options: Namespace) -> None:
