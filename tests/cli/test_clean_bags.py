@@ -113,6 +113,14 @@ def test_clean_test_bags_never_train(bags, tmp_path, capsys):
     assert metrics(tmp_path)["operating_point"]["counts"]["false_alarm_rate"][1] == 70
 
 
+def test_one_unreadable_clean_bag_does_not_stop_the_training(bags, tmp_path):
+    folder = shutil.copytree(bags / "site", tmp_path / "site")
+    (folder / "cut.png").write_bytes((folder / "11-0.png").read_bytes()[:500])
+    options = ["--data", bags / "threats", "--clean", folder, "--out", tmp_path / "out"]
+    assert run("classify", *options, *QUICK) == 0
+    assert len(xraybow.load_model(tmp_path / "out/model.xbow").trained_clean_) == 70 - 45
+
+
 def test_folds_judge_every_clean_bag_once(bags, tmp_path):
     options = ["--data", bags / "threats", "--clean", bags / "site", "--folds", 2]
     assert run("classify", *options, "--out", tmp_path, *QUICK) == 0
@@ -151,7 +159,7 @@ def test_tune_writes_a_model_that_predict_and_screen_agree_on(bags, tmp_path):
     [
         ([], "give them with --clean"),
         (["--clean", "site", "--false-alarm-rate", 0.01], "needs 230 clean bags"),
-        (["--clean", "nowhere"], "nowhere: no such"),
+        (["--clean", "nowhere"], "nowhere: No such"),
     ],
 )
 def test_tune_says_what_it_lacks(bags, trained, tmp_path, monkeypatch, capsys, options, message):

@@ -92,7 +92,7 @@ def test_simulate_writes_a_set_but_never_over_one(tmp_path):
         (["--views", 4], "4 views were asked for"),
         (["--words", 100_000], "cannot learn 100,000 words from"),
         (["--classes", "axe"], "no training scan holds the class 'axe'"),
-        (["--data", "broken"], "train-00003_0.png: not a readable image"),
+        (["--data", "broken"], "train-00000_0.png: not a readable image"),
     ],
 )
 def test_bad_input_ends_with_one_message(
@@ -105,10 +105,11 @@ def test_bad_input_ends_with_one_message(
     data = edited(small_set, tmp_path / "data", keep_one_colour_view)
     if "broken" in options:
         shutil.copytree(data, "broken", ignore=shutil.ignore_patterns("*_low.png", "*_high.png"))
-        Path("broken/images/train-00003_0.png").write_text("not a PNG")
+        for path in Path("broken/images").glob("train-*_0.png"):
+            path.write_text("not a PNG")
     assert run(command, "--data", data, *QUICK, *options) == 1
-    (line,) = capsys.readouterr().err.splitlines()
-    assert message in line
+    error = capsys.readouterr().err
+    assert message in error and error.count("xraybow: error") == 1
     assert not Path("runs").exists()
 
 

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from xraybow.cli import runs
 from xraybow.core.labels import as_clean
 from xraybow.core.scan import Dataset, Scan
-from xraybow.datasets.duplicates import group_scans
 from xraybow.screening import hold_out
 from xraybow.screening.input_spec import InputSpec
 from xraybow.screening.inputs import clean_scans
@@ -88,10 +87,13 @@ def _grouped(options: Namespace, bags: Bags, pooled: bool) -> Bags:
     """The data set's own copies were found when it was read, and simulated bags have none."""
     parts = bags.data.train, () if pooled else bags.data.test, bags.clean, bags.clean_test
     scans = [scan for part in parts for scan in part]
-    if options.clean or options.clean_test:
-        scans = group_scans(scans, options.jobs)
-    each = iter(hold_out.with_own_groups(scans))
-    train, test, clean, clean_test = (tuple(islice(each, len(part))) for part in parts)
+    given = options.clean or options.clean_test
+    each = iter(
+        hold_out.surveyed(scans, options.jobs) if given else hold_out.with_own_groups(scans)
+    )
+    train, test, clean, clean_test = (
+        tuple(scan for scan in islice(each, len(part)) if scan) for part in parts
+    )
     return Bags(replace(bags.data, train=train, test=train if pooled else test), clean, clean_test)
 
 

@@ -1,5 +1,6 @@
 """Which bags train a model, and which set its thresholds. A group is never on both sides."""
 
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -85,11 +86,23 @@ def clean_bags_needed(rate: float) -> int:
 
 
 def grouped(scans: Sequence[Scan], n_jobs: int) -> list[Scan]:
-    """The scans, each in a `group` with its copies. They are searched unless all have one."""
-    from xraybow.datasets.duplicates import group_scans
+    """The scans, each in a `group` with its copies. They are `surveyed` unless all have one."""
+    if all(scan.group is not None for scan in scans):
+        return list(scans)
+    return [scan for scan in surveyed(scans, n_jobs) if scan]
 
-    searched = all(scan.group is not None for scan in scans)
-    return with_own_groups(scans if searched else group_scans(scans, n_jobs))
+
+def surveyed(scans: Sequence[Scan], n_jobs: int) -> list[Scan | None]:
+    """Each scan in a `group` with its copies, or None for a clean bag that cannot be read."""
+    from xraybow.datasets.duplicates import survey, with_groups
+
+    found = survey(scans, n_jobs)
+    faults = {number: fault for number, fault in found.faults.items() if scans[number].is_clean}
+    if faults:
+        first = next(iter(faults.values()))
+        warnings.warn(f"{first}; this clean bag is left out ({len(faults):,} in all)", stacklevel=2)
+    in_groups = with_own_groups(with_groups(scans, found.copies))
+    return [None if number in faults else scan for number, scan in enumerate(in_groups)]
 
 
 def with_own_groups(scans: Sequence[Scan]) -> list[Scan]:
