@@ -208,8 +208,8 @@ def _fast_area_resize(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return pixels
 
 
-def _checked(image: np.ndarray) -> np.ndarray:
-    """The image as writable, contiguous uint8 or float32, `(h, w)` or `(h, w, 3)`."""
+def grey_or_rgb(image: np.ndarray) -> np.ndarray:
+    """The image as `(h, w)` or `(h, w, 3)`. Refuses other shapes, and all but finite numbers."""
     image = np.asarray(image)
     channels = image.shape[2] if image.ndim == 3 else 1
     if image.ndim not in (2, 3) or channels not in (1, 3, 4) or image.size == 0:
@@ -219,6 +219,12 @@ def _checked(image: np.ndarray) -> np.ndarray:
     if image.ndim == 3:
         image = image[..., 0] if channels == 1 else image[..., :3]
     imaging.require_finite(image)
+    return image
+
+
+def _checked(image: np.ndarray) -> np.ndarray:
+    """The image as writable, contiguous uint8 or float32, `(h, w)` or `(h, w, 3)`."""
+    image = grey_or_rgb(image)
     return np.require(image, np.uint8 if image.dtype == np.uint8 else np.float32, ["C", "W"])
 
 

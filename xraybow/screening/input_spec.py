@@ -16,7 +16,7 @@ from xraybow.core.geometry import Geometry
 from xraybow.core.scan import Scan, View
 from xraybow.datasets.decoders import MAX_PIXELS
 from xraybow.datasets.images import file_view
-from xraybow.features.picture import full_scale_of
+from xraybow.features.picture import full_scale_of, grey_or_rgb
 from xraybow.screening.alignment import ViewAlignment
 from xraybow.screening.appearance import Appearance, ImageStatistics, is_blank, sample
 from xraybow.screening.energies import EnergyLevels
@@ -221,15 +221,7 @@ def _even_sample(scans: Sequence[Scan], views: int) -> list[Scan]:
 
 def _as_image(array: np.ndarray) -> np.ndarray:
     """Grey or RGB, of a type that OpenCV takes."""
-    image = np.asarray(array)
-    channels = image.shape[2] if image.ndim == 3 else 1
-    if image.ndim not in (2, 3) or channels not in (1, 3, 4) or not image.size:
-        raise InputError(f"an image must be grey, RGB or RGBA, not of shape {image.shape}")
-    if image.dtype.kind not in "biuf":
-        raise InputError(f"an image must hold numbers, not {image.dtype}")
-    if image.ndim == 3:
-        image = image[..., 0] if channels == 1 else image[..., :3]
-    imaging.require_finite(image)
+    image = grey_or_rgb(array)
     if image.dtype.kind in "iu" and image.itemsize == 2 and image.dtype != np.uint16:
         image = np.maximum(image, 0).astype(np.uint16)
     return np.ascontiguousarray(image, None if image.dtype in (np.uint8, np.uint16) else np.float32)
