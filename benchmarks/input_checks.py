@@ -23,8 +23,9 @@ from xraybow.core.scan import as_scans
 from xraybow.datasets.images import encode_image, file_view
 from xraybow.screening.input_spec import InputSpec
 from xraybow.screening.inputs import clean_scans
-from xraybow.screening.opaque import LEAST_OPACITY, densest_region, hiding_size
-from xraybow.screening.thresholds import DEFAULT_RATE, OPAQUE_SHARE
+from xraybow.screening.opaque import densest_region, hiding_size
+from xraybow.screening.thresholds import DEFAULT_RATE
+from xraybow.screening.tuning import ScoredBags, fit_opaque_alarm
 from xraybow.simulation import simulate_dataset
 
 BAGS, FEW = 20, 16
@@ -124,8 +125,9 @@ def spoiled() -> None:
         row([name, *(sum(passes(spec, s.views[0]) for s in scans) for spec, scans in trials)])
 
     size = hiding_size(threats)
-    opacities = [densest_region(scan, size)[0] for scan in clean]
-    threshold = max(np.quantile(opacities, 1 - OPAQUE_SHARE * DEFAULT_RATE), LEAST_OPACITY)
+    opacities = np.array([densest_region(scan, size)[0] for scan in clean])
+    scored = ScoredBags(clean, np.empty((len(clean), 0)), opacities, [])
+    threshold = fit_opaque_alarm(None, scored, (), DEFAULT_RATE, size).threshold
     for name, colour in (("black", (0, 0, 0)), ("dark-blue", (10, 20, 90))):
 
         def seen_through(_: InputSpec, view: View, colour: tuple[int, int, int] = colour) -> bool:
