@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -127,7 +128,8 @@ def spoiled() -> None:
     size = hiding_size(threats)
     opacities = np.array([densest_region(scan, size)[0] for scan in clean])
     scored = ScoredBags(clean, np.empty((len(clean), 0)), opacities, [])
-    threshold = fit_opaque_alarm(None, scored, (), DEFAULT_RATE, size).threshold
+    model = SimpleNamespace(input_spec_=specs[0], n_jobs=1)  # all that the fit needs of one
+    threshold = fit_opaque_alarm(model, scored, threats, DEFAULT_RATE, size).threshold
     for name, colour in (("black", (0, 0, 0)), ("dark-blue", (10, 20, 90))):
 
         def seen_through(_: InputSpec, view: View, colour: tuple[int, int, int] = colour) -> bool:
