@@ -22,6 +22,7 @@ from benchmarks.common import header, parts, real_data, row
 from xraybow import InputError, Scan, View, imaging, load_dataset
 from xraybow.core.scan import as_scans
 from xraybow.datasets.images import encode_image, file_view
+from xraybow.screening.hold_out import grouped
 from xraybow.screening.input_spec import InputSpec
 from xraybow.screening.inputs import clean_scans
 from xraybow.screening.opaque import densest_region, hiding_size
@@ -127,7 +128,7 @@ def spoiled() -> None:
 
     size = hiding_size(threats)
     opacities = np.array([densest_region(scan, size)[0] for scan in clean])
-    scored = ScoredBags(clean, np.empty((len(clean), 0)), opacities, [])
+    scored = ScoredBags(grouped(clean, 1), np.empty((len(clean), 0)), opacities, [])
     model = SimpleNamespace(input_spec_=specs[0], n_jobs=1)  # all that the fit needs of one
     threshold = fit_opaque_alarm(model, scored, threats, DEFAULT_RATE, size).threshold
     for name, colour in (("black", (0, 0, 0)), ("dark-blue", (10, 20, 90))):
