@@ -73,7 +73,7 @@ class _Projection(NamedTuple):
             air = np.percentile(source[::3, ::3], 98, axis=(0, 1)).clip(1e-6)
             patch = np.minimum(source / air.astype(np.float32), 1)
         else:
-            patch = cut_threat(source, self.box)
+            patch = cut_threat(np.ascontiguousarray(source), self.box)
         patch = np.ascontiguousarray(patch[::-1] if self.mirrored else patch)
         centre = self.centre or (target.shape[1] / 2, target.shape[0] / 2)
         return project_threat(target, patch, centre, self.angle)

@@ -87,7 +87,7 @@ def test_a_saved_model_and_other_worker_counts_give_the_same_detections(tmp_path
 
 
 def test_an_interrupted_fit_resumes(tmp_path, monkeypatch):
-    train, cut, calls, stop_at = scenes(24, 0), NSlackSVM._cut, [], [None]
+    train, cut, calls, stop_at = scenes(24, 0), NSlackSVM._add_cutting_planes, [], [None]
 
     def counted(self, examples):
         calls.append(1)
@@ -95,7 +95,7 @@ def test_an_interrupted_fit_resumes(tmp_path, monkeypatch):
             raise KeyboardInterrupt
         return cut(self, examples)
 
-    monkeypatch.setattr(NSlackSVM, "_cut", counted)
+    monkeypatch.setattr(NSlackSVM, "_add_cutting_planes", counted)
     whole = detector().fit(train).models_[0]
     total, stop_at[0] = len(calls), 2 * len(calls) - 1
     with pytest.raises(KeyboardInterrupt):
