@@ -1,196 +1,118 @@
-"""The cascade's speed against SSD300, and its accuracy in other conditions."""
+"""The cascade's accuracy and costs on real scans, and on several simulated views."""
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-import cv2
 import numpy as np
 
-from benchmarks.common import header, parts, real_data, row, timed
+from benchmarks.common import header, parts, real_data, row
 from benchmarks.detection_study import cells
 from xraybow import load_dataset, load_model, save_model
-from xraybow._runtime.parallel import single_threaded_libraries
 from xraybow.baselines import measuring
 from xraybow.baselines.measuring import decoded
 from xraybow.core import boxes
 from xraybow.core.geometry import Geometry
-from xraybow.core.scan import Dataset, Detection, Scan, View
+from xraybow.core.scan import Dataset, Detection, Scan
 from xraybow.datasets.results import read_detections
 from xraybow.detection import CascadeDetector
-from xraybow.detection.cascade.config import CLASSIFY, PRESETS, PROPOSE, VERIFY
-from xraybow.evaluation import rank_classes, summarise
+from xraybow.evaluation import coco_metrics, rank_classes, summarise
 from xraybow.report.table import percent
 from xraybow.simulation import CLASSES, simulate_dataset
 
 _MODELS = Path("runs/benchmark-models")
-_VALIDATION = 1200
+_RUNS = (("opixray", "default"), ("opixray", "fast"), ("contest", "default"), ("sixray", "default"))
+_FEWEST_TEST_BOXES = 10  # with fewer, a class's AP is noise
+_DRAWS = 3
 
 
 @cache
-def opixray() -> Dataset:
-    return load_dataset(real_data() / "opixray")
+def dataset(name: str) -> Dataset:
+    return load_dataset(real_data() / name)
 
 
-def trained(name: str, scans: Sequence[Scan], **settings: object) -> CascadeDetector:
+def trained(name: str, scans: Sequence[Scan], start_from=None, **settings) -> CascadeDetector:
     """Models are kept in `_MODELS`. Delete it after changing the cascade."""
     path = _MODELS / f"{name}.xbow"
     if not path.exists():
-        save_model(CascadeDetector(**settings).fit(scans), path)
+        save_model(CascadeDetector(**settings).fit(scans, start_from=start_from), path)
     return load_model(path)
 
 
-def scores(found: Sequence[Detection], scans: Sequence[Scan]) -> list[str]:
-    classes = opixray().classes
-    summary = summarise(scans, rank_classes(scans, found, classes))
-    return [
-        percent(summary["map"], summary["intervals"]["map"]),
-        *(100 * summary["ap"][c] for c in classes),
-    ]
+def scores(found: Sequence[Detection], data: Dataset) -> list:
+    """mAP at IoU 0.5 with its interval, and at 0.5:0.95, over the classes with enough boxes."""
+    views = [view for scan in data.test for view in scan.views]
+    counts = {label: sum(len(view.boxes(label)) for view in views) for label in data.classes}
+    classes = [label for label, count in counts.items() if count >= _FEWEST_TEST_BOXES]
+    summary = summarise(data.test, rank_classes(data.test, found, classes))
+    strict = coco_metrics(data.test, found, classes)["map_50_95"]
+    return [percent(summary["map"], summary["intervals"]["map"]), 100 * strict]
 
 
-def costs() -> None:
-    """Trains both presets afresh, for `speed` too."""
-    header("on OPIXray", "mAP", "training, min", "its GB", "model, MB", "parameters, M", "GFLOPs")
-    for preset in PRESETS:
-        path, found = _MODELS / f"{preset}.xbow", _MODELS / "detections.json"
-        cost = measuring.isolated(measuring.train, CascadeDetector(preset), opixray(), path)
-        cost |= measuring.isolated(measuring.test, path, opixray(), found, -1)
+def second_boxes(model: CascadeDetector, found: Sequence[Detection], data: Dataset) -> float:
+    """The per cent of the objects found at the thresholds that carry more than one box."""
+    thresholds = {label: alarm.threshold for label, alarm in zip(model.classes_, model.alarms_)}
+    alarms = {scan.name: [] for scan in data.test}
+    for each in found:
+        if each.score > thresholds[each.label]:
+            alarms[each.scan].append(each.boxes[0])
+    counts = []
+    for scan in data.test:
+        if alarms[scan.name] and len(true := scan.views[0].boxes()):
+            ious = boxes.iou(np.array(alarms[scan.name])[:, None], true)
+            on_object = np.bincount(ious.argmax(axis=1), ious.max(axis=1) > 0.3, len(true))
+            counts += on_object[ious.max(axis=0) >= 0.5].tolist()
+    return 100 * float(np.mean(np.array(counts) > 1))
+
+
+def real() -> None:
+    """Trains afresh, also for `benchmarks.yolo` and `continued`."""
+    costs = ("training, min", "its GB", "model, MB", "G operations")
+    header("data", "preset", "mAP", "at 0.5:0.95", "second boxes, %", *costs)
+    for name, preset in _RUNS:
+        data, path = dataset(name), _MODELS / f"{name}-{preset}.xbow"
+        cost = measuring.isolated(measuring.train, CascadeDetector(preset), data, path)
+        cost |= measuring.isolated(measuring.test, path, data, path.with_suffix(".json"), -1)
         shutil.rmtree(_MODELS / ".checkpoints")
+        found = read_detections(path.with_suffix(".json"), data)
+        accuracy = *scores(found, data), second_boxes(load_model(path), found, data)
         training = cost["training_s"] / 60, cost["training_mb"] / 1000
-        size = cost["size_mb"], cost["parameters"] / 1e6, cost["gflops"]
-        mean = scores(read_detections(found, opixray()), opixray().test)[0]
-        row([f"`{preset}`", mean, *training, *size])
+        row([name, f"`{preset}`", *accuracy, *training, cost["size_mb"], cost["gflops"]])
 
 
-def speed() -> None:
-    """From decoded images to boxes, one image at a time."""
-    import torch
-    from torchvision.models.detection import ssd300_vgg16
-
-    from xraybow.baselines import networks
-
-    # No score passes the threshold, so the networks are spared their non-maximum suppression.
-    ssd = ssd300_vgg16(weights_backbone=None, num_classes=6, score_thresh=1.0)
-    with_doam = networks.build("ssd", "doam", networks.load_backbone("ssd", "vgg16", False), 3, [])
-    with_doam.score_thresh = 1.0
-    scans, bags = [decoded(scan) for scan in opixray().test[::60]], simulate_dataset(200, 20, 31)
-    cases = {
-        f"`{name}`": (trained(name, opixray().train, preset=name), scans, "SSD300", ssd)
-        for name in PRESETS
-    }
-    cases["`default`, 4 simulated views to 3D boxes"] = (
-        trained("200-bags", bags.train),
-        [decoded(scan) for scan in bags.test],
-        "SSD300+DOAM on one view",
-        with_doam,
-    )
-
-    def mean_ms(work: Callable[[Scan], object], items: Sequence[Scan]) -> float:
-        work(items[0])
-        return timed(lambda: [work(item) for item in items], 3)[0] / len(items)
-
-    def network_ms(network: torch.nn.Module, items: Sequence[Scan], threads: int) -> float:
-        torch.set_num_threads(threads)
-        network.eval().to(memory_format=torch.channels_last)
-        with torch.inference_mode():
-            return mean_ms(lambda scan: network([tensor(scan.views[0])]), items[:5])
-
-    def tensor(view: View) -> torch.Tensor:
-        return torch.from_numpy(cv2.resize(view.image(), (300, 300))).permute(2, 0, 1) / 255
-
-    header("preset", "ms", "rival", "its ms, one thread", "ratio", "its ms, two threads", "ratio")
-    for name, (model, items, rival, network) in cases.items():
-        with single_threaded_libraries():
-            ours = mean_ms(model.detect, items)
-        one, two = (network_ms(network, items, threads) for threads in (1, 2))
-        row([name, ours, rival, one, f"{one / ours:.1f}x", two, f"{two / ours:.1f}x"])
-
-
-def grey() -> None:
-    def greyed(view: View) -> View:
-        return replace(
-            view, load=lambda _: {"colour": cv2.cvtColor(view.image(), cv2.COLOR_RGB2GRAY)}
-        )
-
-    data = opixray()
-    train, test = (
-        [replace(s, views=(greyed(s.views[0]),)) for s in split]
-        for split in (data.train, data.test)
-    )
-    header("images", "mAP", *data.classes)
-    row(["grey", *scores(trained("grey", train).predict(test), test)])
+def few_examples(count: int, draw: int) -> list[Scan]:
+    """Of OPIXray. Some of them are held out for the thresholds, as always."""
+    data = dataset("opixray")
+    shuffled = [data.train[i] for i in np.random.default_rng(draw).permutation(len(data.train))]
+    by_class = ([scan for scan in shuffled if scan.holds(label)] for label in data.classes)
+    return list({scan.name: scan for scans in by_class for scan in scans[:count]}.values())
 
 
 def examples() -> None:
-    """Some of the examples are held out for the alarms, as always."""
-    data = opixray()
-    shuffled = [data.train[i] for i in np.random.default_rng(0).permutation(len(data.train))]
-    header("examples a class", "mAP", *data.classes)
-    for count in (50, 200, 1000):
-        chosen = {
-            s.name: s for c in data.classes for s in [s for s in shuffled if s.holds(c)][:count]
-        }
-        model = trained(f"{count}-examples", list(chosen.values()))
-        row([count, *scores(model.predict(data.test), data.test)])
+    test = dataset("opixray").test
+    header("examples a class", *(f"draw {draw + 1}" for draw in range(_DRAWS)), "mean mAP")
+    for count in (50, 200):
+        models = (trained(f"{count}-{n}", few_examples(count, n)) for n in range(_DRAWS))
+        maps = [100 * model.score(test) for model in models]
+        row([count, *maps, np.mean(maps)])
 
 
-def validation_split() -> tuple[list[Scan], list[Scan]]:
-    shuffled = [
-        opixray().train[i] for i in np.random.default_rng(0).permutation(len(opixray().train))
-    ]
-    return shuffled[_VALIDATION:], shuffled[:_VALIDATION]
-
-
-def ablation() -> None:
-    """On a validation part of the training split, at a quarter of the effort."""
-    train, held_out = validation_split()
-    usual = (PROPOSE, CLASSIFY, VERIFY)
-    variants = {
-        "all": usual,
-        "no projection onto other bags": [recipe._replace(clutter=0) for recipe in usual],
-    }
-    header("variant", "mAP", *opixray().classes)
-    models = {
-        name: trained(name, train, preset=each, effort=0.25) for name, each in variants.items()
-    }
-    for name, model in models.items():
-        row([name, *scores(model.predict(held_out), held_out)])
-    model, whole = models["all"], models["all"].cascade_
-    first, second, third = whole.stages
-    silent = [
-        stage._replace(recipe=stage.recipe._replace(weight=1e-9)) for stage in (first, second)
-    ]
-    lone = [stage._replace(recipe=stage.recipe._replace(votes=1)) for stage in whole.stages]
-    for name, stages in {
-        "stage 1": [first],
-        "stages 1 and 2": [first, second],
-        "only stage 3 scores": [*silent, third],
-        "only the best vote counts": lone,
-    }.items():
-        model.cascade_ = whole._replace(stages=stages)
-        row([name, *scores(model.predict(held_out), held_out)])
-    model.cascade_ = whole
-    errors(model, held_out)
-
-
-def errors(model: CascadeDetector, scans: Sequence[Scan], sure: float = 0.15) -> None:
-    counts = dict.fromkeys(["found", "loose box", "wrong class", "missed", "false alarms"], 0)
-    for scan in scans:
-        found = sorted(model.predict([scan], sure), key=lambda each: -each.score)
-        for item in scan.views[0].objects:
-            near = next((d for d in found if boxes.iou(d.boxes[0], item.box) > 0.15), None)
-            if near is None or near.label != item.label:
-                counts["wrong class" if near else "missed"] += 1
-            else:
-                counts["found" if boxes.iou(near.boxes[0], item.box) >= 0.5 else "loose box"] += 1
-        counts["false alarms"] += sum(
-            boxes.iou(d.boxes[0], scan.views[0].boxes()).max(initial=0) <= 0.15 for d in found
-        )
-    header(*counts)
-    row(map(int, counts.values()))
+def continued() -> None:
+    """From a model of another scanner and other classes; and with one more class."""
+    opixray, sixray = dataset("opixray"), dataset("sixray")
+    source = trained("contest-default", dataset("contest").train)
+    header("task", "without", "with `--from`")
+    scans = few_examples(50, 0)
+    models = trained("50-0", scans), trained("50-from", scans, source, classes=opixray.classes)
+    row(["OPIXray from 50 a class", *(100 * model.score(opixray.test) for model in models)])
+    old = list(sixray.classes[:-1])
+    before = trained("sixray-two", sixray.train, classes=old)
+    after = trained("sixray-added", sixray.train, before)
+    rankings = (rank_classes(sixray.test, m.detect_all(sixray.test), old) for m in (before, after))
+    means = (100 * summarise(sixray.test, each)["map"] for each in rankings)
+    row([f"SIXray's {' and '.join(old)}, on adding {sixray.classes[-1]}", *means])
 
 
 @cache
@@ -232,5 +154,5 @@ def two_views() -> None:
 
 
 if __name__ == "__main__":
-    studies = (costs, speed, grey, examples, ablation, views, two_views)
+    studies = (real, examples, continued, views, two_views)
     parts({each.__name__.replace("_", "-"): each for each in studies})

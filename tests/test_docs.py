@@ -22,7 +22,7 @@ def blocks(page, language):
 
 
 def test_the_pages_with_examples_still_have_them():
-    for page in ("README.md", "features.md", "geometry.md", "screening.md"):
+    for page in ("README.md", "features.md", "geometry.md", "verdicts.md"):
         assert blocks(page, "python"), page
 
 
