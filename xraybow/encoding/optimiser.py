@@ -10,7 +10,7 @@ from xraybow._runtime.jit import compiled_fastmath
 from xraybow.encoding.word_model import WordModel
 
 _HEAD_RATES = (0.05, 0.05, 0.2)  # of the projection, the soft words and the readout
-_PART_RATES = (0.02, 0.02)  # of a level's words and bias
+_PART_RATES = (0.05, 0.02)  # of a level's words and bias
 _WARM_UP = 0.04
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 _NEWTON_SCHULZ_STEPS = 4

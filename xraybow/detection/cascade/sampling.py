@@ -19,6 +19,7 @@ from xraybow.features import Frames
 from xraybow.features.packed_pyramids import PackedPyramids
 
 _POSITIVE_SHARE = 0.35
+_BOX_LOSS_WEIGHT = 1.0
 _CENTRE, _FRINGE = 0.25, 0.4  # offsets between which a frame fades as an example of its object
 _SCALE_TOLERANCE = 0.7  # octaves between a frame's size and that of an object that it learns
 _SHIFT, _TURN = 1.0, 0.06  # standard deviations
@@ -108,7 +109,7 @@ def _loss_gradient(
     """Of the classes' cross-entropy, and of the positive frames' box loss."""
     positives, gradient = len(labels), np.zeros_like(outputs)
     terms = outputs[:BOX_TERMS, :positives]
-    gradient[:BOX_TERMS, :positives] = coder.loss_gradient(terms, true_boxes)
+    gradient[:BOX_TERMS, :positives] = _BOX_LOSS_WEIGHT * coder.loss_gradient(terms, true_boxes)
     gradient[BOX_TERMS:] = softmax(outputs[BOX_TERMS:])
     gradient[BOX_TERMS + 1 + labels, np.arange(positives)] -= 1
     gradient[BOX_TERMS, positives:] -= 1

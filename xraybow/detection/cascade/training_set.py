@@ -22,6 +22,7 @@ from xraybow.features.packed_pyramids import PackedPyramids
 MEMORY = 7 * 2**29
 """Training uses as many views as fit in this many bytes on their canvases."""
 _BACKGROUND_FRAMES, _OBJECT_FRAMES = 2_000_000, 8_000_000  # for the first stage, in all
+_KEEP_FACTOR = 2
 _RESCUED, _RESCUE_OFFSET = 4, 0.3
 _MATCHED_IOU = 0.4
 _SHIFT_PRIOR = 2.0  # the spread of the label shifts to expect, in canvas pixels
@@ -65,7 +66,9 @@ class TrainingSet(NamedTuple):
 
     def survivors(self, stage: Stage, image: int, frames: Frames) -> Votes:
         """The votes that the stage passes on, and each object's best few even if it does not."""
-        votes, kept = stage.vote(self.pyramids, image, frames)
+        # A stage knows its own training images, so far fewer of their frames would pass.
+        lenient = stage.config._replace(min_objectness=0, keep=_KEEP_FACTOR * stage.config.keep)
+        votes, kept = stage._replace(config=lenient).vote(self.pyramids, image, frames)
         (nearest, offset), objectness = self.targets[image].match(frames), votes.objectness
         central = np.flatnonzero(offset < _RESCUE_OFFSET)
         central = central[np.lexsort([-objectness[central], nearest[central]])]
