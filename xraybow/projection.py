@@ -120,6 +120,6 @@ def _distances_from_object(brightness: np.ndarray) -> np.ndarray:
         spans = (sizes / brightness.shape[::-1]).min(axis=1)
         if spans.max(initial=0) >= _LEAST_SPAN:
             pixels = cv2.findNonZero((regions == 1 + spans.argmax()).view(np.uint8))
-            outside = cv2.fillConvexPoly(np.ones_like(dark), cv2.convexHull(pixels), 0)
+            outside = cv2.fillConvexPoly(np.ones(dark.shape, np.uint8), cv2.convexHull(pixels), 0)
             return cv2.distanceTransform(outside, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
     return np.zeros_like(brightness)

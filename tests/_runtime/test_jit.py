@@ -9,6 +9,7 @@ import pytest
 
 from xraybow import features, imaging, kernels, search, simulation
 from xraybow.detection.ess.problem import Example, LocalisationProblem
+from xraybow.encoding.part_words import ByteGrids, PartWords
 from xraybow.ssvm import NSlackSVM
 from xraybow.svm import KernelSVM
 
@@ -21,6 +22,8 @@ def results():
         yield features.detect(image, detector, max_points=3).maps
     frames = features.Frames.circles([(15, 16)], 2, 0.3)
     yield from features.describe_many(image, frames, ["sift", "cspin"])
+    grids = ByteGrids.of(rng.random((1, 2, 2, 4), np.float32))
+    yield PartWords.initial(grids, 32, rng).match(grids).responses
     low = rng.uniform(0.1, 0.5, (6, 6))
     yield imaging.material_map(low, low**0.6, full_scale=1)
 

@@ -22,7 +22,7 @@ _SHIFT, _STRETCH, _TURN = 0.09, 0.17, 0.06  # standard deviations
 _TRUE_JITTER, _PROPOSAL_JITTER = (0.3, 1.6), 0.4
 _FADE_IOU = (0.3, 0.7)  # between these, a box's target goes from background to its object's class
 _REGRESSED_IOU = 0.3
-_HUBER_DELTA, _BOX_LOSS_WEIGHT = 0.05, 0.7
+_HUBER_DELTA, _BOX_LOSS_WEIGHT = 0.05, 1.0
 
 
 class BoxSampler:

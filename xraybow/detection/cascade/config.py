@@ -35,7 +35,7 @@ class StageConfig(NamedTuple):
     clutter : float
         The share of training frames that are projected onto part of another bag.
     decay : float
-        The share by which the weights shrink at each step.
+        The share by which the weights shrink at each step, on a large data set.
     batch : int
         The examples of each step.
     """
@@ -54,7 +54,7 @@ class StageConfig(NamedTuple):
     jitter: float = 1.0
     stretch: float = 0.1
     clutter: float = 0.7
-    decay: float = 5e-4
+    decay: float = 1.2e-3
     batch: int = 256
 
 
@@ -81,7 +81,7 @@ class BoxStageConfig(NamedTuple):
     weight: float
     stretch: float = 0.1
     clutter: float = 0.7
-    decay: float = 5e-4
+    decay: float = 1.2e-3
     batch: int = 256
 
 
@@ -91,7 +91,7 @@ _SQUARE = Strip(Axis(16, 3, 1.0, 24), Axis(16, 3, 1.0, 24), (LUMA, MATERIAL))
 
 PROPOSE = StageConfig(
     strip=_COARSE, part_words=(32, 64), dimensions=48, words=128, examples=4_000_000, keep=128,
-    crowd=10, votes=8, weight=0.05, stretch=0.06, clutter=0, decay=2e-4, batch=1024,
+    crowd=10, votes=8, weight=0.05, stretch=0.06, clutter=0, batch=1024,
 )  # fmt: skip
 CLASSIFY = StageConfig(
     strip=STRIP, part_words=(32, 64), dimensions=96, words=384, examples=4_000_000, keep=48,

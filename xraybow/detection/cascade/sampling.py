@@ -19,7 +19,7 @@ from xraybow.features import Frames
 from xraybow.features.packed_pyramids import PackedPyramids
 
 _POSITIVE_SHARE = 0.35
-_BOX_LOSS_WEIGHT = 1.0
+_BOX_LOSS_WEIGHT = 1.5
 _CENTRE, _FRINGE = 0.25, 0.4  # offsets between which a frame fades as an example of its object
 _SCALE_TOLERANCE = 0.7  # octaves between a frame's size and that of an object that it learns
 _SHIFT, _TURN = 1.0, 0.06  # standard deviations

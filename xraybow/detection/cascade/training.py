@@ -28,6 +28,7 @@ from xraybow.encoding.word_model import GridLayout, WordModel
 from xraybow.encoding.word_training import SHARDS, train_words
 
 _LARGE_SET = 6000  # objects; smaller sets get fewer examples
+_SHORT_TRAINING = 0.1  # fewer steps need more weight decay, down to this share of the examples
 _INITIAL_SAMPLE = 1500
 _PROPOSALS, _PROPOSAL_IOU = 32, 0.7  # for the box stage, from each image
 _CONTINUED_RATE = 0.6
@@ -118,7 +119,7 @@ class _StageTrainer:
             start or self._initial_words(sampler, np.random.default_rng(seed)),
             partial(sampler.sample, config.batch // SHARDS),
             steps=max(round(config.examples * self._share / config.batch), 1),
-            weight_decay=config.decay,
+            weight_decay=config.decay / max(self._share, _SHORT_TRAINING) ** 0.5,
             seed=seed,
             rate=_CONTINUED_RATE if start else 1,
             n_jobs=options.n_jobs,
