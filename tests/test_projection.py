@@ -31,4 +31,4 @@ def test_clutter_in_a_corner_of_the_box_stays_behind_and_the_turned_box_is_tight
 def test_a_transposed_image_gives_the_transposed_threat(rng):
     image = cv2.line(rng.integers(200, 256, (30, 50), np.uint8), (2, 2), (47, 27), 60, 3)
     upright = cut_threat(image, (0, 0, 50, 30))
-    assert cut_threat(image.T, (0, 0, 30, 50)).T == pytest.approx(upright, abs=0.1)
+    assert pytest.approx(upright, abs=0.1) == cut_threat(image.T, (0, 0, 30, 50)).T

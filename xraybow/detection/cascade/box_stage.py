@@ -63,9 +63,10 @@ class BoxStage(NamedTuple):
     def refine(
         self, pyramids: PackedPyramids, image: int, corners: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Better boxes, and their `(n, classes)` probabilities from a second look."""
-        moved = self._look(pyramids, image, corners, np.array([4]))[0]
-        return self._look(pyramids, image, moved, np.arange(self.config.looks))
+        """Better boxes, and their `(n, classes)` probabilities."""
+        for move in range(self.config.moves):
+            corners = self._look(pyramids, image, corners, np.array([-1 - move]))[0]
+        return self._look(pyramids, image, corners, np.arange(self.config.looks))
 
     def _look(
         self, pyramids: PackedPyramids, image: int, corners: np.ndarray, symmetries: np.ndarray

@@ -65,8 +65,10 @@ class BoxStageConfig(NamedTuple):
     ----------
     candidates : int
         How many boxes it looks at, and more in an image that is full of objects.
+    moves : int
+        How often it moves each box before it scores it.
     looks : int
-        Under how many of a square's symmetries it scores each refined box.
+        Under how many of a square's symmetries it then scores the box and moves it again.
 
     `StageConfig` describes the others.
     """
@@ -77,6 +79,7 @@ class BoxStageConfig(NamedTuple):
     examples: int
     part_words: tuple[int, ...]
     candidates: int
+    moves: int
     looks: int
     weight: float
     stretch: float = 0.1
@@ -90,23 +93,24 @@ _FINE = Strip(Axis(16, 3, 1.3, 56), Axis(12, 3, 0.9, 32), (LUMA, MATERIAL))
 _SQUARE = Strip(Axis(16, 3, 1.0, 24), Axis(16, 3, 1.0, 24), (LUMA, MATERIAL))
 
 PROPOSE = StageConfig(
-    strip=_COARSE, part_words=(32, 64), dimensions=48, words=128, examples=4_000_000, keep=128,
-    crowd=10, votes=8, weight=0.05, stretch=0.06, clutter=0, batch=1024,
+    strip=_COARSE, part_words=(32, 64), dimensions=48, words=128, examples=4_000_000, keep=160,
+    crowd=12, votes=8, weight=0.05, stretch=0.06, clutter=0, batch=1024,
 )  # fmt: skip
 CLASSIFY = StageConfig(
-    strip=STRIP, part_words=(32, 64), dimensions=96, words=384, examples=4_000_000, keep=48,
-    crowd=8, votes=12, weight=0.4, align=True, min_objectness=0.01,
+    strip=STRIP, part_words=(32, 64), dimensions=96, words=384, examples=4_000_000, keep=64,
+    crowd=10, votes=12, weight=0.4, align=True, min_objectness=0.01,
 )  # fmt: skip
 VERIFY = StageConfig(
-    strip=_FINE, part_words=(64, 128), dimensions=128, words=512, examples=4_000_000, keep=48,
-    crowd=8, votes=8, weight=0.55, align=True,
+    strip=_FINE, part_words=(64, 128), dimensions=128, words=512, examples=4_000_000, keep=64,
+    crowd=10, votes=8, weight=0.55, align=True,
 )  # fmt: skip
 REFINE = BoxStageConfig(
     strip=_SQUARE, part_words=(32, 96), dimensions=128, words=512, examples=3_000_000,
-    candidates=6, looks=4, weight=0.3,
+    candidates=8, moves=1, looks=4, weight=0.3,
 )  # fmt: skip
+_QUICK_REFINE = REFINE._replace(candidates=3, moves=0, examples=2_000_000)
 
 PRESETS: dict[str, tuple[StageConfig | BoxStageConfig, ...]] = {
     "default": (PROPOSE, CLASSIFY, VERIFY, REFINE),
-    "fast": (PROPOSE._replace(keep=64), CLASSIFY, REFINE._replace(candidates=3, looks=2)),
+    "fast": (PROPOSE._replace(keep=64), CLASSIFY, _QUICK_REFINE),
 }

@@ -69,7 +69,7 @@ class CascadeModel(NamedTuple):
         if self.box_stage:
             config = self.box_stage.config
             candidates = best_candidates(self._voted_boxes(votes), config.candidates)[0]
-            counts.append(len(candidates) * (1 + config.looks))
+            counts.append(len(candidates) * (config.moves + config.looks))
             models.append(self.box_stage.words)
         parameters = sum(array.size for model in models for array in model.parameters())
         return parameters, sum(n * model.multiply_adds() for n, model in zip(counts, models))

@@ -11,7 +11,7 @@ from xraybow.detection.view_fusion import ScoredBoxes
 from xraybow.features.packed_pyramids import PackedPyramids
 
 _SAME_CANDIDATE_IOU = 0.7
-_CONFIDENT = 0.1
+_CONFIDENT = 0.15
 _MOST_CANDIDATES = 500
 _REFINED_SHARE = 0.6  # in the mean of the refined box and the voted one
 _EPSILON = 0.003  # so that neither score can veto
