@@ -5,7 +5,7 @@ import numpy as np
 
 from xraybow.core.scan import as_scans
 from xraybow.datasets import duplicates
-from xraybow.datasets.duplicates import group_scans
+from xraybow.datasets.duplicates import survey, with_groups
 
 
 def test_copies_and_given_groups_are_joined(rng):
@@ -16,10 +16,10 @@ def test_copies_and_given_groups_are_joined(rng):
     deeper = cv2.cvtColor(first, cv2.COLOR_RGB2GRAY).astype(np.uint16) * 16
     scans = as_scans([first, second, smaller, third, deeper, fourth])
     scans[2:4] = (replace(scan, group="series") for scan in scans[2:4])
-    groups = [scan.group for scan in group_scans(scans, n_jobs=1)]
+    groups = [scan.group for scan in with_groups(scans, survey(scans, n_jobs=1).copies)]
     assert groups[0] is not None
     assert groups == [groups[0], None, groups[0], groups[0], groups[0], None]
-    assert group_scans([]) == []
+    assert with_groups([], survey([]).copies) == []
 
 
 def test_the_search_finds_what_comparing_all_pairs_does(rng):

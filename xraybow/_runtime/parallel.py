@@ -23,7 +23,6 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _QUEUED = 8  # items for each worker
-_MOST_HELPERS = 3
 _CONNECT_SECONDS, _NO_WORKERS_SECONDS = 10, 20
 _LOG_LINE_SECONDS = 30
 _LOG_LINE = "{desc}: {n_fmt} of {total_fmt}, {elapsed} so far, {remaining} to go"
@@ -167,14 +166,6 @@ def parallel_stream(
         return _ahead(submit, partial(_remote_result, client), items, queued, title)
     threads = min(joblib.effective_n_jobs(n_jobs), length_hint(items, 2**31))
     return _on_threads(function, items, threads if threads > 1 else 0, title)
-
-
-def prefetched(
-    function: Callable[[T], R], items: Sequence[T], n_jobs: int = -1, title: str | None = None
-) -> Iterator[R]:
-    """Results for a caller that keeps one core busy, made a little ahead on the other cores."""
-    helpers = min(joblib.effective_n_jobs(n_jobs) - 1, _MOST_HELPERS)
-    return _on_threads(function, items, helpers, title)
 
 
 def _on_threads(

@@ -32,25 +32,6 @@ class Survey(NamedTuple):
     faults: dict[int, InputError]
 
 
-def group_scans(scans: Sequence[Scan], n_jobs: int = -1) -> list[Scan]:
-    """Give the copies of a scan one `group`, so that no split or fold parts them.
-
-    Parameters
-    ----------
-    scans : sequence of Scan
-        On disk or in memory. Each image is decoded once, and 2.3 kB of it are kept.
-    n_jobs : int, default -1
-        Threads; -1 is one per core.
-
-    Returns
-    -------
-    list of Scan
-        In the same order. Groups that the scans had stay whole. A scan without a copy, or one
-        that cannot be read, keeps the `group` that it had.
-    """
-    return with_groups(scans, survey(scans, n_jobs).copies)
-
-
 def survey(scans: Sequence[Scan], n_jobs: int = -1) -> Survey:
     """Decode every image, to find the copies and the files that cannot be read."""
     views = [view for scan in scans for view in scan.views]

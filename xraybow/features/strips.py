@@ -132,9 +132,9 @@ def _describe(
 ) -> None:
     (layers, count), (cell_width, cell_height, finest) = images.shape, steps
     depth, cells = 3 + _BINS * len(mixes), (len(xs) - 1) // cell_width
-    placed = np.zeros((layers, 11 * _LANES), np.float32)
+    lane_maps = np.zeros((layers, 11 * _LANES), np.float32)
     sources = np.zeros((layers, 2 * _LANES), np.int64)
-    spots, words = np.empty(4 * _LANES, np.float32), np.empty(2 * _LANES, np.int64)
+    positions, pixel_pairs = np.empty(4 * _LANES, np.float32), np.empty(2 * _LANES, np.int64)
     colours = np.empty(3 * _LANES, np.float32)
     mixed = np.empty((2, len(xs), len(mixes), _LANES), np.float32)
     sums = np.zeros((cells, depth * _LANES), np.float32)
@@ -144,17 +144,19 @@ def _describe(
             for lane in range(_LANES):
                 i = start + min(lane, lanes - 1)
                 levels = table[images[layer, i]]
-                _place(levels, maps[layer, i], finest, lane, placed[layer], sources[layer])
+                _choose_level(
+                    levels, maps[layer, i], finest, lane, lane_maps[layer], sources[layer]
+                )
                 for colour in range(3):
-                    placed[layer, (8 + colour) * _LANES + lane] = gains[layer, i, colour]
+                    lane_maps[layer, (8 + colour) * _LANES + lane] = gains[layer, i, colour]
         for row in range(len(ys)):
             above, here = mixed[1 - row % 2], mixed[row % 2]
             for column in range(len(xs)):
                 colours[:] = 0
                 for layer in range(layers):
-                    _locate(placed[layer], xs[column], ys[row], spots)
-                    _fetch(pixels, sources[layer], spots, words)
-                    _interpolate(words, spots, placed[layer, 8 * _LANES :], colours)
+                    _locate(lane_maps[layer], xs[column], ys[row], positions)
+                    _fetch(pixels, sources[layer], positions, pixel_pairs)
+                    _interpolate(pixel_pairs, positions, lane_maps[layer, 8 * _LANES :], colours)
                 for m in range(len(mixes)):
                     _mix(colours, mixes[m], here[column, m])
                 if row and column:
@@ -180,65 +182,74 @@ def _describe(
 
 
 @inline
-def _place(
+def _choose_level(
     levels: np.ndarray,
     affine: np.ndarray,
     finest: np.float32,
     lane: int,
-    placed: np.ndarray,
+    lane_maps: np.ndarray,
     sources: np.ndarray,
 ) -> None:
-    """Move a frame to the halving whose pixels are about as far apart as its samples."""
+    """Move a frame to the pyramid level whose pixels are about as far apart as its samples."""
     step = finest * np.sqrt(abs(affine[0, 0] * affine[1, 1] - affine[0, 1] * affine[1, 0]))
     level = 0
     while level + 1 < len(levels) and step > 1.6 * 2**level:
         level += 1
     start, height, width = levels[level]
     for k in range(6):
-        placed[k * _LANES + lane] = affine[k // 3, k % 3] / (1 << level)
+        lane_maps[k * _LANES + lane] = affine[k // 3, k % 3] / (1 << level)
     # Just short of the last pixel, so that its neighbour is never read.
-    placed[6 * _LANES + lane] = (width - 1) * 0.999999
-    placed[7 * _LANES + lane] = (height - 1) * 0.999999
+    lane_maps[6 * _LANES + lane] = (width - 1) * 0.999999
+    lane_maps[7 * _LANES + lane] = (height - 1) * 0.999999
     sources[lane], sources[_LANES + lane] = start, 3 * width
 
 
 @inline
-def _locate(placed: np.ndarray, u: np.float32, v: np.float32, spots: np.ndarray) -> None:
+def _locate(lane_maps: np.ndarray, u: np.float32, v: np.float32, positions: np.ndarray) -> None:
     """Each lane's pixel, as whole x, whole y and their fractions. Edges repeat outwards."""
     for i in range(_LANES):
-        x = placed[i] * u + placed[_LANES + i] * v + placed[2 * _LANES + i]
-        y = placed[3 * _LANES + i] * u + placed[4 * _LANES + i] * v + placed[5 * _LANES + i]
-        x = min(max(x, np.float32(0)), placed[6 * _LANES + i])
-        y = min(max(y, np.float32(0)), placed[7 * _LANES + i])
+        x = lane_maps[i] * u + lane_maps[_LANES + i] * v + lane_maps[2 * _LANES + i]
+        y = (
+            lane_maps[3 * _LANES + i] * u
+            + lane_maps[4 * _LANES + i] * v
+            + lane_maps[5 * _LANES + i]
+        )
+        x = min(max(x, np.float32(0)), lane_maps[6 * _LANES + i])
+        y = min(max(y, np.float32(0)), lane_maps[7 * _LANES + i])
         left, top = np.floor(x), np.floor(y)
-        spots[i], spots[_LANES + i] = left, top
-        spots[2 * _LANES + i], spots[3 * _LANES + i] = x - left, y - top
+        positions[i], positions[_LANES + i] = left, top
+        positions[2 * _LANES + i], positions[3 * _LANES + i] = x - left, y - top
 
 
 @inline
-def _fetch(pixels: np.ndarray, sources: np.ndarray, spots: np.ndarray, words: np.ndarray) -> None:
+def _fetch(
+    pixels: np.ndarray, sources: np.ndarray, positions: np.ndarray, pixel_pairs: np.ndarray
+) -> None:
     for i in range(_LANES):
         stride = sources[_LANES + i]
-        at = sources[i] + np.int32(spots[_LANES + i]) * stride + 3 * np.int32(spots[i])
-        words[i], words[_LANES + i] = eight_bytes(pixels, at), eight_bytes(pixels, at + stride)
+        at = sources[i] + np.int32(positions[_LANES + i]) * stride + 3 * np.int32(positions[i])
+        pixel_pairs[i], pixel_pairs[_LANES + i] = (
+            eight_bytes(pixels, at),
+            eight_bytes(pixels, at + stride),
+        )
 
 
 @inline
-def _between(pair: int, colour: int, share: np.float32) -> np.float32:
+def _lerp(pair: int, colour: int, share: np.float32) -> np.float32:
     left = np.float32(np.int32(pair >> 8 * colour & 255))
     return left + share * (np.float32(np.int32(pair >> 8 * colour + 24 & 255)) - left)
 
 
 @inline
 def _interpolate(
-    words: np.ndarray, spots: np.ndarray, gains: np.ndarray, colours: np.ndarray
+    pixel_pairs: np.ndarray, positions: np.ndarray, gains: np.ndarray, colours: np.ndarray
 ) -> None:
     for colour in range(3):
         target = colours[colour * _LANES :]
         for i in range(_LANES):
-            top = _between(words[i], colour, spots[2 * _LANES + i])
-            bottom = _between(words[_LANES + i], colour, spots[2 * _LANES + i])
-            value = top + spots[3 * _LANES + i] * (bottom - top)
+            top = _lerp(pixel_pairs[i], colour, positions[2 * _LANES + i])
+            bottom = _lerp(pixel_pairs[_LANES + i], colour, positions[2 * _LANES + i])
+            value = top + positions[3 * _LANES + i] * (bottom - top)
             target[i] = min(target[i] + gains[colour * _LANES + i] * value, np.float32(255))
 
 
