@@ -94,19 +94,19 @@ _SQUARE = Strip(Axis(16, 3, 1.0, 24), Axis(16, 3, 1.0, 24), (LUMA, MATERIAL))
 
 PROPOSE = StageConfig(
     strip=_COARSE, part_words=(32, 64), dimensions=48, words=128, examples=4_000_000, keep=160,
-    crowd=12, votes=8, weight=0.05, stretch=0.06, clutter=0, batch=1024,
+    crowd=12, votes=8, weight=0.02, stretch=0.06, clutter=0, batch=1024,
 )  # fmt: skip
 CLASSIFY = StageConfig(
     strip=STRIP, part_words=(32, 64), dimensions=96, words=384, examples=4_000_000, keep=64,
-    crowd=10, votes=12, weight=0.4, align=True, min_objectness=0.01,
+    crowd=10, votes=12, weight=0.3, align=True, min_objectness=0.01,
 )  # fmt: skip
 VERIFY = StageConfig(
-    strip=_FINE, part_words=(64, 128), dimensions=128, words=512, examples=4_000_000, keep=64,
-    crowd=10, votes=8, weight=0.55, align=True,
+    strip=_FINE, part_words=(64, 128), dimensions=128, words=512, examples=6_000_000, keep=64,
+    crowd=10, votes=8, weight=0.68, align=True,
 )  # fmt: skip
 REFINE = BoxStageConfig(
     strip=_SQUARE, part_words=(32, 96), dimensions=128, words=512, examples=3_000_000,
-    candidates=8, moves=1, looks=4, weight=0.3,
+    candidates=8, moves=1, looks=4, weight=0.35,
 )  # fmt: skip
 _QUICK_REFINE = REFINE._replace(candidates=3, moves=0, examples=2_000_000)
 

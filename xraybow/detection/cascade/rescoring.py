@@ -13,9 +13,9 @@ from xraybow.features.packed_pyramids import PackedPyramids
 _SAME_CANDIDATE_IOU = 0.7
 _CONFIDENT = 0.15
 _MOST_CANDIDATES = 500
-_REFINED_SHARE = 0.6  # in the mean of the refined box and the voted one
+_REFINED_SHARE = 0.5  # in the mean of the refined box and the voted one
 _EPSILON = 0.003  # so that neither score can veto
-_DUPLICATE_IOU, _DUPLICATE_DECAY = 0.45, 0.1
+_DUPLICATE_IOU, _DUPLICATE_DECAY = 0.35, 0.1
 _PART_SHARE = 0.8  # a box with this much of its area in a better one of its class is a part of it
 _RIVAL_IOU, _RIVAL_DECAY = 0.5, 0.35  # for another class on the same object
 

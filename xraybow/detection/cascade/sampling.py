@@ -60,13 +60,14 @@ class BatchSampler:
         candidates: Sequence[Candidates],
     ) -> None:
         frames = [each.frames for each in candidates]
-        self.config, self._augmenter = config, Augmenter(pyramids, targets, frames)
-        self._images = np.repeat(np.arange(len(targets)), list(map(len, frames)))
+        self.config = config
+        self._augmenter = Augmenter(pyramids, targets, frames)
+        self._images = np.repeat(np.arange(len(targets), dtype=np.int32), list(map(len, frames)))
         self._maps = np.concatenate([each.maps for each in frames])
         self._boxes = np.vstack([each.boxes for each in targets]).astype(np.float32)
         self._labels = np.concatenate([each.labels for each in targets])
         nearest, offset = map(np.concatenate, zip(*map(Targets.match, targets, frames)))
-        first_objects = np.cumsum([0, *(len(each.boxes) for each in targets)])
+        first_objects = np.cumsum([0, *(len(each.boxes) for each in targets)], dtype=np.int32)
         self._objects = first_objects[self._images] + nearest
         objectness = np.concatenate([each.objectness for each in candidates])
 

@@ -63,6 +63,7 @@ def train_cascade(
     # The first stage learns from keypoints, and shows where the labels lie on the objects.
     candidates = for_each_image(partial(data.first_candidates, keypoints), "keypoints")
     stages = [Stage(voting[0], trainer.train(BatchSampler(voting[0], *data, candidates)))]
+    del candidates
     votes = for_each_image(
         lambda image: data.survivors(stages[0], image, keypoints.detect(data.pyramids, image)[0]),
         "proposals",

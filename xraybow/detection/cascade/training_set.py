@@ -22,7 +22,7 @@ from xraybow.features.packed_pyramids import PackedPyramids
 MEMORY = 7 * 2**29
 """Training uses as many views as fit in this many bytes on their canvases."""
 _BACKGROUND_FRAMES, _OBJECT_FRAMES = 2_000_000, 8_000_000  # for the first stage, in all
-_KEEP_FACTOR = 2
+_MOST_SURVIVORS = 1_000_000
 _RESCUED, _RESCUE_OFFSET = 4, 0.3
 _MATCHED_IOU = 0.4
 _SHIFT_PRIOR = 2.0  # the spread of the label shifts to expect, in canvas pixels
@@ -67,7 +67,10 @@ class TrainingSet(NamedTuple):
     def survivors(self, stage: Stage, image: int, frames: Frames) -> Votes:
         """The votes that the stage passes on, and each object's best few even if it does not."""
         # A stage knows its own training images, so far fewer of their frames would pass.
-        lenient = stage.config._replace(min_objectness=0, keep=_KEEP_FACTOR * stage.config.keep)
+        keep = np.clip(
+            _MOST_SURVIVORS // len(self.targets), stage.config.keep, 2 * stage.config.keep
+        )
+        lenient = stage.config._replace(min_objectness=0, keep=int(keep))
         votes, kept = stage._replace(config=lenient).vote(self.pyramids, image, frames)
         (nearest, offset), objectness = self.targets[image].match(frames), votes.objectness
         central = np.flatnonzero(offset < _RESCUE_OFFSET)
