@@ -6,6 +6,7 @@ from xraybow.screening.thresholds import (
     NO_SCORE,
     allowed_cuts,
     bags_needed,
+    catch_threat_bags,
     catch_threats,
     keep_rate,
 )
@@ -74,3 +75,18 @@ def test_without_clean_bags_nineteen_threats_of_twenty_are_caught():
     assert limits[1] == limits[2] == pytest.approx(limits[0])
     assert catch_threats([few], boundary=0.5) == [0.5]
     assert catch_threats([np.empty(0)], boundary=0.5) is None
+
+
+def test_a_threat_that_is_taken_for_another_class_counts_as_caught():
+    holds = np.repeat(np.eye(2, dtype=bool), 100, axis=0)
+    scores = holds * np.r_[np.linspace(0.3, 0.6, 100), np.linspace(0.8, 1, 100)][:, None]
+    scores[50:70] = scores[50:70, ::-1]
+    limits = catch_threat_bags(scores, holds, 0.5)
+    assert limits.min() > 0.3
+    assert (scores > limits).any(axis=1).reshape(2, 100).sum(axis=1).min() >= 95
+
+
+def test_one_class_does_not_stand_in_for_another_in_the_same_bag():
+    scores = np.column_stack([np.full(100, 0.9), np.linspace(0.1, 0.3, 100)])
+    limits = catch_threat_bags(scores, np.ones((100, 2), bool), 0.5)
+    assert (scores > limits).sum(axis=0).tolist() == [100, 96]

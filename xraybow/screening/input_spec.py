@@ -113,7 +113,7 @@ class InputSpec(NamedTuple):
 
     def _measured(self, scans: Sequence[Scan], n_jobs: int) -> "InputSpec":
         def measure(scan: Scan) -> list[_Measured]:
-            return [_measure(view.file_name, view.load(["colour"])) for view in scan.views]
+            return [_measure(view.file_name, view.load(["colour"]))[1] for view in scan.views]
 
         by_scan = parallel_map(measure, _even_sample(scans, self.views[1]), n_jobs)
         views = [view for each in by_scan for view in each if not view.blank]
@@ -133,7 +133,7 @@ class InputSpec(NamedTuple):
     def _validated_view(self, view: View, scale: float | None) -> tuple[View, ImageStatistics]:
         view = self._with_own_settings(view)
         images = self._load(view, scale, ["colour"])
-        measured = _measure(view.file_name, {"colour": images["colour"]})
+        image, measured = _measure(view.file_name, {"colour": images["colour"]})
         if measured.blank:
             raise InputError(f"{view.file_name}: is blank")
         if measured.kind and self.kinds and measured.kind not in self.kinds:
@@ -143,8 +143,8 @@ class InputSpec(NamedTuple):
             appearance = appearance.with_wider_sizes(_STATED_SCALE_MARGIN) if scale else appearance
             _refuse(view.file_name, appearance.fault(measured.statistics))
         # The feature cache takes a view's files to stand for its pixels.
-        as_stored = scale in (None, 1) and measured.image is images["colour"]
-        images["colour"] = measured.image
+        as_stored = scale in (None, 1) and image is images["colour"]
+        images["colour"] = image
         load = partial(_from_memory, images, partial(self._load, view, scale))
         return replace(view, load=load, files=view.files if as_stored else {}), measured.statistics
 
@@ -177,16 +177,16 @@ class InputSpec(NamedTuple):
 
 
 class _Measured(NamedTuple):
-    """A view's colour image without its stuck pixels, and what is known of the view."""
+    """What is known of a view."""
 
-    image: np.ndarray
     kind: str | None
     blank: bool
     statistics: ImageStatistics
     energies: EnergyLevels | None
 
 
-def _measure(name: str, images: Mapping[str, np.ndarray]) -> _Measured:
+def _measure(name: str, images: Mapping[str, np.ndarray]) -> tuple[np.ndarray, _Measured]:
+    """The colour image without its stuck pixels, and its measurements."""
     with reading(name):
         image = _as_image(images["colour"])
         energies = _energy_levels(images)
@@ -195,7 +195,7 @@ def _measure(name: str, images: Mapping[str, np.ndarray]) -> _Measured:
         image = np.minimum(image, image.dtype.type(white))
     grid = sample(image, white)
     statistics = ImageStatistics.of(image, grid)
-    return _Measured(image, _kind(grid, white), is_blank(image, grid, white), statistics, energies)
+    return image, _Measured(_kind(grid, white), is_blank(image, grid, white), statistics, energies)
 
 
 def _energy_levels(images: Mapping[str, np.ndarray]) -> EnergyLevels | None:

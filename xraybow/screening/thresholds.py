@@ -163,6 +163,24 @@ def _miss_rates(threat_scores: Sequence[np.ndarray], thresholds: np.ndarray) -> 
     return (np.array(missed) + 0.5) / (np.array([len(each) for each in threat_scores]) + 1)
 
 
+def catch_threat_bags(scores: np.ndarray, holds: np.ndarray, boundary: float) -> np.ndarray | None:
+    """Thresholds that flag 95% of each class's bags. Both arrays are `(bags, classes)`.
+
+    A knife that is taken for another kind of knife still stops its bag. Demanding its own class
+    would drive that threshold down among the scores of clean bags. In a bag of several classes
+    each must be found itself, or one would stand in for the other.
+    """
+    alone = holds & (holds.sum(axis=1, keepdims=True) == 1)
+    stopping = np.where(alone, scores.max(axis=1, keepdims=True), scores)
+    limits = catch_threats([own[rows] for own, rows in zip(stopping.T, holds.T)], boundary)
+    if limits is None:
+        return None
+    lowered = limits.copy()
+    bags, labels = np.nonzero(alone & (stopping > limits))
+    np.minimum.at(lowered, scores[bags].argmax(axis=1), limits[labels])
+    return lowered
+
+
 def catch_threats(threat_scores: Sequence[np.ndarray], boundary: float) -> np.ndarray | None:
     """For each class, a threshold just under 95% of its held-out threat bags' scores.
 

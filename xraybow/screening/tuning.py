@@ -50,10 +50,14 @@ class ScoredBags(NamedTuple):
         rows = rows.reshape(-1, len(model.classes_) + 1)
         return cls(screened, rows[:, :-1], rows[:, -1], refusals)
 
+    def holds(self, classes: Sequence[str]) -> np.ndarray:
+        """`(scans, classes)`: which bag holds which class."""
+        rows = [[bool(scan.holds(label)) for label in classes] for scan in self.scans]
+        return np.array(rows, bool).reshape(-1, len(classes))
+
     def by_class(self, classes: Sequence[str]) -> list[np.ndarray]:
         """For each class, its scores in the bags that hold it."""
-        holds = [[bool(scan.holds(label)) for scan in self.scans] for label in classes]
-        return [self.scores[np.array(rows, bool), column] for column, rows in enumerate(holds)]
+        return [scores[rows] for scores, rows in zip(self.scores.T, self.holds(classes).T)]
 
 
 class Tuning(NamedTuple):
@@ -111,7 +115,8 @@ def fit_thresholds(
     kept = thresholds.keep_rate(clean.scores, clean.opacities, cuts, threat_scores, least_opacity)
     limits: np.ndarray | None
     if kept is None:
-        limits = thresholds.catch_threats(real, model.decision_boundary)
+        holds = threats.holds(model.classes_)
+        limits = thresholds.catch_threat_bags(threats.scores, holds, model.decision_boundary)
     else:
         limits = kept[0]
         opaque_alarm = opaque_alarm._replace(threshold=kept[1]) if opaque_alarm else None

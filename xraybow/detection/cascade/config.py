@@ -101,7 +101,7 @@ CLASSIFY = StageConfig(
     crowd=10, votes=12, weight=0.3, align=True, min_objectness=0.01,
 )  # fmt: skip
 VERIFY = StageConfig(
-    strip=_FINE, part_words=(64, 128), dimensions=128, words=512, examples=6_000_000, keep=64,
+    strip=_FINE, part_words=(64, 128), dimensions=128, words=512, examples=4_000_000, keep=64,
     crowd=10, votes=8, weight=0.68, align=True,
 )  # fmt: skip
 REFINE = BoxStageConfig(
