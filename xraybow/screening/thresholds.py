@@ -136,13 +136,13 @@ def keep_rate(
 
 
 def _share_cuts(scores: np.ndarray, cuts: int, threat_scores: Sequence[np.ndarray]) -> np.ndarray:
-    """Give each cut to the class that should gain most from it."""
+    """Half of the cuts serve all classes. Each other goes to the class that should gain most."""
     classes = scores.shape[1]
     thresholds, taken = np.full(classes, np.inf), np.zeros(classes)
     left = np.ones(len(scores), bool)
-    # A cut by the best score of any class lowers every threshold. One is needed to make them
-    # all finite, and if the classes cannot have a cut each, they share them all.
-    shared = 1 if cuts > classes else cuts
+    # A cut by the best score of any class lowers every threshold, so that none rests on the one
+    # highest clean bag. If the classes cannot have a cut each, they share them all.
+    shared = math.ceil(cuts / 2) if cuts > classes else cuts
     for cut in range(cuts):
         if cut < shared:
             lowered = np.arange(classes)
