@@ -13,6 +13,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from xraybow._runtime.jit_cache import source_digest
 from xraybow._runtime.model_files import load_model, save_model
 from xraybow.core.errors import InputError, reading
 from xraybow.core.scan import View
@@ -74,5 +75,4 @@ def _prune(shard: Path) -> None:
 @cache
 def _code_digest() -> str:
     """Any change to this package or to the libraries beneath it starts a new set of entries."""
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    return digest(*sources, *map(version, _LIBRARIES))
+    return digest(source_digest(), *map(version, _LIBRARIES))

@@ -4,6 +4,7 @@ With `NUMBA_DISABLE_JIT=1` they all run as plain Python, so that a debugger can 
 """
 
 import contextlib
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -11,10 +12,28 @@ import numba
 import numba.extending
 import numpy as np
 
+from xraybow._runtime.jit_cache import cache_folder
+
 _FASTMATH_FLAGS = {"reassoc", "contract", "arcp", "nsz", "nnan", "ninf"}
 _MINSTD_MULTIPLIER, _MINSTD_MODULUS = 48271, 2**31 - 1
+_CONFIG_LOCK = threading.Lock()
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def _enable_caching(dispatcher: Any) -> None:
+    """Cache in `cache_folder`, and leave Numba's setting as it was for other packages."""
+    with _CONFIG_LOCK:
+        users_folder = numba.config.CACHE_DIR
+        folder = cache_folder(users_folder)
+        if folder is None:  # compile on every run
+            return
+        numba.config.CACHE_DIR = str(folder)
+        try:
+            with contextlib.suppress(RuntimeError):  # the function has no source file
+                dispatcher.enable_caching()
+        finally:
+            numba.config.CACHE_DIR = users_folder
 
 
 def _compiler(**options: Any) -> Decorator:
@@ -22,8 +41,7 @@ def _compiler(**options: Any) -> Decorator:
         if numba.config.DISABLE_JIT:
             return function
         dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
-        with contextlib.suppress(RuntimeError):  # no folder is writable: compile on every run
-            dispatcher.enable_caching()
+        _enable_caching(dispatcher)
         return dispatcher
 
     return decorate
