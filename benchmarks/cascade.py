@@ -23,7 +23,7 @@ from xraybow.report.table import percent
 from xraybow.simulation import CLASSES, simulate_dataset
 
 _MODELS = Path("runs/benchmark-models")
-_RUNS = (("opixray", "default"), ("opixray", "fast"), ("contest", "default"), ("sixray", "default"))
+_RUNS = (("opixray", "default"), ("opixray", "fast"), ("sixray", "default"), ("contest", "default"))
 _FEWEST_TEST_BOXES = 10  # with fewer, a class's AP is noise
 _DRAWS = 3
 
