@@ -178,7 +178,7 @@ def test_the_verdicts_of_a_killed_run_outlive_their_files(
 ):
     folder = copies(small_set, tmp_path / "in", "test-0000[01]_0.png")
     with monkeypatch.context() as patch:
-        patch.setattr(Outputs, "finish", lambda *_: signal.raise_signal(signal.SIGINT))
+        patch.setattr(Outputs, "finish", Mock(side_effect=KeyboardInterrupt))
         assert run("predict", one_view, folder, "--out", tmp_path / "out") == 130
     (folder / "test-00000_0.png").unlink()
     assert run("predict", one_view, folder, "--out", tmp_path / "out") == 0
