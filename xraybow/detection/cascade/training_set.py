@@ -22,7 +22,7 @@ from xraybow.features.packed_pyramids import PackedPyramids
 MEMORY = 7 * 2**29
 """Training uses as many views as fit in this many bytes on their canvases."""
 _BACKGROUND_FRAMES, _OBJECT_FRAMES = 2_000_000, 8_000_000  # for the first stage, in all
-_MOST_SURVIVORS = 1_000_000
+_MOST_SURVIVORS = 2_000_000
 _RESCUED, _RESCUE_OFFSET = 4, 0.3
 _MATCHED_IOU = 0.4
 _SHIFT_PRIOR = 2.0  # the spread of the label shifts to expect, in canvas pixels
