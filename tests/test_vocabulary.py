@@ -6,8 +6,9 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from xraybow import InputError
+from xraybow.encoding.k_means import lloyd
 from xraybow.svm import KernelSVM
-from xraybow.vocabulary import Vocabulary, _lloyd
+from xraybow.vocabulary import Vocabulary
 
 
 @pytest.mark.parametrize("components", [None, 5])
@@ -36,7 +37,7 @@ def test_k_means_equals_scikit_learns(rng, repeated_starts):
     points = rng.normal(0, 1, (600, 5)).astype(np.float32)
     starts = points[np.r_[np.zeros(repeated_starts, int), :20]]
     theirs = KMeans(len(starts), init=starts, max_iter=8, tol=0).fit(points).cluster_centers_
-    assert _lloyd(points, starts, 8) == pytest.approx(theirs, abs=1e-4)
+    assert lloyd(points, starts, 8) == pytest.approx(theirs, abs=1e-4)
 
 
 def test_fewer_distinct_descriptors_than_words_still_quantise():

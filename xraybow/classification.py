@@ -8,15 +8,14 @@ from typing import Any, Self
 import numpy as np
 
 from xraybow._runtime.parallel import parallel_map
-from xraybow.core.errors import InputError, require_known, require_positive
-from xraybow.core.scan import Detection, Scan, single_views
-from xraybow.encoding import fit_encoder
+from xraybow.core.errors import InputError, require_known
+from xraybow.core.scan import Detection, Scan, as_scans, single_views
 from xraybow.evaluation import Ranking, rank_bags
 from xraybow.evaluation.folds import group_numbers
+from xraybow.features.drawing import splat
 from xraybow.kernels import KERNELS
-from xraybow.screening.model import ScanModel
 from xraybow.svm import KernelSVM
-from xraybow.vocabulary import l1_normalise
+from xraybow.word_based import WordBasedModel
 
 MULTIVIEW: dict[str, Callable[[np.ndarray], float]] = {
     "max": np.max,
@@ -26,21 +25,23 @@ MULTIVIEW: dict[str, Callable[[np.ndarray], float]] = {
 """How a bag's scores are joined. With `bag` there is one, from the views' summed histogram."""
 
 
-class BagClassifier(ScanModel):
+class BagClassifier(WordBasedModel):
     """Scores each scan for each class, one class against the rest.
 
     Parameters
     ----------
-    feature : str
-        The points and descriptors, as for `BagOfWords`.
+    feature : str, optional
+        The points and descriptors, as for `BagOfWords`. By default `strip` with learned words,
+        and `cspin` with those of k-means.
     n_words : int
         The size of each vocabulary.
     per_class : bool
-        One dictionary for each class, as in the paper, instead of one for all.
+        One k-means dictionary for each class, as in the paper, instead of one for all.
     kernel : str
         As for `KernelSVM`.
     C : float, optional
-        The cost of a margin violation. By default it is chosen by cross-validation.
+        The cost of a margin violation. By default it is chosen by cross-validation, or with
+        learned words is 1 over the number of examples.
     multiview : {"max", "avg", "bag"}
         The greatest or the mean of the views' scores, or one score of their summed histogram.
     classes : sequence of str, optional
@@ -55,6 +56,10 @@ class BagClassifier(ScanModel):
         A folder in which vocabularies and words are kept for later runs.
     false_alarm_rate : float, optional
         The share of clean bags that may be stopped for any reason. By default 0.05.
+    learned : bool, optional
+        Tune the words on the labels. By default, unless `feature` or `per_class` is given.
+    effort : float
+        Scales the length of that tuning.
 
     References
     ----------
@@ -62,9 +67,11 @@ class BagClassifier(ScanModel):
        X-ray images", 2013.
     """
 
+    _k_means_feature = "cspin"
+
     def __init__(
         self,
-        feature: str = "cspin",
+        feature: str | None = None,
         n_words: int = 1000,
         per_class: bool = False,
         kernel: str = "intersection",
@@ -76,6 +83,8 @@ class BagClassifier(ScanModel):
         random_state: int | None = 0,
         cache: str | PathLike | None = None,
         false_alarm_rate: float | None = None,
+        learned: bool | None = None,
+        effort: float = 1.0,
     ) -> None:
         self.feature = feature
         self.n_words = n_words
@@ -89,6 +98,8 @@ class BagClassifier(ScanModel):
         self.random_state = random_state
         self.cache = cache
         self.false_alarm_rate = false_alarm_rate
+        self.learned = learned
+        self.effort = effort
 
     def predict(self, X: Any) -> np.ndarray:
         """Tell which classes each bag holds, by the SVMs' own boundary. `screen` uses thresholds.
@@ -104,6 +115,42 @@ class BagClassifier(ScanModel):
             Whether `decision_function` is above 0.
         """
         return self.decision_function(X) > 0
+
+    def evidence(self, scan: Scan | np.ndarray, label: str) -> dict[int, np.ndarray]:
+        """Show which parts of the images speak for a class.
+
+        Parameters
+        ----------
+        scan : Scan or ndarray
+            The bag.
+        label : str
+            One of `classes_`.
+
+        Returns
+        -------
+        dict of int to ndarray of shape (height, width)
+            For each view, a map that is above 0 where it speaks for the class. The points of
+            each word share what the view's score would lose without that word.
+        """
+        require_known("class", label, self.classes_)
+        encoder, machine = self.encoder_, self.machines_[self.classes_.index(label)]
+        dictionary, maps = encoder.dictionary_of(label), {}
+        for number, view in enumerate(as_scans([scan])[0].views):
+            words = encoder.encode(view)
+            counts = encoder.count_words(words)[dictionary]
+            histogram, present = encoder.histograms(counts).reshape(-1), np.flatnonzero(counts)
+            # The first row is the whole histogram, and each other lacks one word.
+            rows = np.tile(histogram, (len(present) + 1, 1))
+            rows[np.arange(1, len(rows)), present] = 0
+            scores, shares = machine.decision_function(rows), np.zeros(encoder.n_bins_ + 1)
+            shares[present] = (scores[0] - scores[1:]) / counts.reshape(-1)[present]
+            weights = shares[words.indices[dictionary]].sum(axis=1)
+            maps[number] = splat(words.xy, weights, words.shape, (0, 0, *words.shape[::-1]))
+        return maps
+
+    def explanations(self, scan: Scan, detection: Detection) -> dict[str, dict[int, np.ndarray]]:
+        """`evidence` for the detection's class, as a detector gives it."""
+        return {"evidence": self.evidence(scan, detection.label)}
 
     def assess(self, scan: Scan) -> tuple[np.ndarray, list[Detection]]:
         """A score for each class, and no boxes."""
@@ -123,6 +170,9 @@ class BagClassifier(ScanModel):
             holds = np.array([unit.holds(label) for unit in units], float)
             known = ~np.isnan(holds)
             machine = KernelSVM(self.kernel, self.C, self.random_state)
+            if self.encoder_.learned:
+                # Their few bins all rise with the class, so a low C suits, and needs no search.
+                machine.set_params(C=self.C or 1 / known.sum(), class_weight="balanced")
             return machine.fit(histograms[known], holds[known] > 0, groups[bags[known]])
 
         self.machines_ = parallel_map(learn, self.classes_, self.n_jobs, "training")
@@ -139,15 +189,15 @@ class BagClassifier(ScanModel):
         super()._check_settings()
         require_known("kernel", self.kernel, KERNELS)
         require_known("multi-view rule", self.multiview, MULTIVIEW)
-        for name in ("n_words", "C", "spacing"):
-            require_positive(name, getattr(self, name))
 
     def _learn(self, scans: Sequence[Scan], seed: int, folder: Path | None) -> None:
         for label in self.classes_:
             if not any(scan.holds(label) is False for scan in scans):
                 raise InputError(f"every training scan holds {label!r}; some must be without it")
-        self.encoder_ = fit_encoder(self, scans)
-        self.fit_counts(scans, self.count(scans))
+        held = self._fit_encoder(scans, seed, folder)
+        if not all(any(scan.holds(label) is False for scan in held) for label in self.classes_):
+            held = scans
+        self.fit_counts(held, self.count(held))
 
     def _rankings(self, scans: Sequence[Scan]) -> list[Ranking]:
         scores = self.decide_counts(self.count(scans))
@@ -165,5 +215,5 @@ class BagClassifier(ScanModel):
         parts = [each[:, self.encoder_.dictionary_of(label)] for each in counts]
         if self.multiview == "bag":
             parts = [part.sum(axis=0, keepdims=True) for part in parts]
-        rows = l1_normalise(np.concatenate(parts))
+        rows = self.encoder_.histograms(np.concatenate(parts))
         return rows.reshape(len(rows), -1), np.repeat(np.arange(len(parts)), list(map(len, parts)))

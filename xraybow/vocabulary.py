@@ -1,8 +1,7 @@
-"""Visual words: k-means centres of descriptors, and histograms of the nearest word.
+"""Visual words of any descriptor, and histograms of the nearest word.
 
-Descriptors are compared in their leading principal components. The centre `c` nearest to `x` is
-the one of the highest `x . c - |c|^2 / 2`, so quantising is one matrix product. Lloyd's algorithm
-(1982) alternates that with moving each centre to the mean of its descriptors.
+The words are k-means centres, compared in the descriptors' leading principal components. With
+labels, gradient descent can then tune both, as `encoding.soft_words` describes.
 """
 
 from collections.abc import Sequence
@@ -10,22 +9,31 @@ from numbers import Integral
 from typing import Self
 
 import numpy as np
-from scipy import sparse
+from numpy.typing import ArrayLike
+from scipy.special import expit
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import check_random_state
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from xraybow.core.errors import InputError
+from xraybow.core.errors import InputError, require_positive
+from xraybow.encoding.k_means import centre_scorer, lloyd, nearest_centres
+from xraybow.encoding.multiple_instance import LabelledSets
+from xraybow.encoding.soft_words import SoftWords
+from xraybow.encoding.word_model import Batch, WordModel
+from xraybow.encoding.word_training import train_words
 
 SAMPLES_PER_WORD = 30
-_ITERATIONS = 8
-_BLOCK = 128  # descriptors whose scores against all words stay in cache
+_EPOCHS, _EXAMPLES = 10, (100_000, 3_000_000)  # of tuning, and their least and most
+_BATCH, _WEIGHT_DECAY = 512, 2e-3
+_NOISE = 0.4  # added in tuning, in standard deviations of each value
+_BLOCK = 512  # descriptors whose soft words stay in cache
 
 Descriptors = np.ndarray | Sequence[np.ndarray]
 
 
 class Vocabulary(TransformerMixin, BaseEstimator):
-    """A k-means vocabulary, learned from at most 30 descriptors a word.
+    """Words from k-means on at most 30 descriptors a word, which labels can then tune.
 
     Parameters
     ----------
@@ -36,11 +44,17 @@ class Vocabulary(TransformerMixin, BaseEstimator):
         several times faster to find. `None` keeps every dimension.
     random_state : int, optional
         Seeds the sample and the first centres.
+    learned : bool
+        Tune the words and the components on the labels that `fit` is given.
+    effort : float
+        Scales the length of that tuning.
 
     Attributes
     ----------
     words_ : ndarray of shape (n_words, size)
-        The centres, as descriptors.
+        The centres, as descriptors. A learned word is only a direction from their mean.
+    classes_ : ndarray of shape (n_classes,)
+        With `learned`, the labels, sorted, or the numbers of their columns.
 
     References
     ----------
@@ -55,21 +69,29 @@ class Vocabulary(TransformerMixin, BaseEstimator):
     """
 
     def __init__(
-        self, n_words: int = 1000, n_components: int | None = 40, random_state: int | None = 0
+        self,
+        n_words: int = 1000,
+        n_components: int | None = 40,
+        random_state: int | None = 0,
+        learned: bool = False,
+        effort: float = 1.0,
     ) -> None:
         self.n_words = n_words
         self.n_components = n_components
         self.random_state = random_state
+        self.learned = learned
+        self.effort = effort
 
-    def fit(self, X: Descriptors, y: object = None) -> Self:
+    def fit(self, X: Descriptors, y: ArrayLike | None = None) -> Self:
         """Learn the words.
 
         Parameters
         ----------
         X : ndarray of shape (n, size), or a sequence of such arrays
             Descriptors.
-        y : ignored
-            Only for scikit-learn's pipelines.
+        y : array-like of shape (len(X),) or (len(X), n_classes), optional
+            With `learned`, the class of each descriptor or of each array; or for each class 1, 0,
+            or NaN where it is not known. An array has a class if any of its descriptors shows it.
 
         Returns
         -------
@@ -79,7 +101,9 @@ class Vocabulary(TransformerMixin, BaseEstimator):
         require_count("n_words", self.n_words)
         if self.n_components is not None:
             require_count("n_components", self.n_components)
-        sets = [np.atleast_2d(each) for each in ([X] if np.ndim(X[:1]) == 2 else X)]
+        require_positive("effort", self.effort)
+        single = np.ndim(X[:1]) == 2
+        sets = [np.atleast_2d(each) for each in ([X] if single else X)]
         ends = np.cumsum([0, *map(len, sets)])
         if self.n_words > ends[-1]:
             raise InputError(
@@ -90,10 +114,21 @@ class Vocabulary(TransformerMixin, BaseEstimator):
         count = min(ends[-1], SAMPLES_PER_WORD * self.n_words)
         chosen = np.sort(rng.choice(ends[-1], count, replace=False))
         per_set = np.split(chosen, chosen.searchsorted(ends[1:-1]))
-        parts = [each[indices - start] for each, indices, start in zip(sets, per_set, ends)]
+        parts = [
+            each[indices - start] for each, indices, start in zip(sets, per_set, ends) if len(each)
+        ]
         sample = _checked(np.concatenate(parts))
+        if self.learned:
+            sizes = np.ones(len(X), int) if single else np.diff(ends)
+            labelled = LabelledSets(sizes, self._label_columns(y, len(X)))
+            descriptors = X if single else np.concatenate([each for each in sets if len(each)])
+            self._tune(sample, _checked(descriptors), labelled, rng)
+        else:
+            self._cluster(sample, rng)
+        return self
 
-        self.mean_ = sample.mean(axis=0)
+    def _cluster(self, sample: np.ndarray, rng: np.random.Generator) -> None:
+        count, self.mean_ = len(sample), sample.mean(axis=0)
         sample = sample - self.mean_
         _, eigenvectors = np.linalg.eigh((sample.T @ sample).astype(float))
         leading = eigenvectors[:, ::-1][:, : self.n_components]
@@ -101,15 +136,44 @@ class Vocabulary(TransformerMixin, BaseEstimator):
         start_rng = np.random.RandomState(int(rng.integers(2**31)))
         starts = start_rng.choice(count, self.n_words, replace=False, p=np.full(count, 1 / count))
         projected = sample @ self.axes_
-        centres = _lloyd(projected, projected[starts], _ITERATIONS)
-        self.scorer_ = _scorer(centres)
+        centres = lloyd(projected, projected[starts])
+        self.scorer_ = centre_scorer(centres)
         self.scorer_[-1] -= (self.mean_ @ self.axes_) @ centres.T  # so `predict` need not centre
-        return self
+
+    def _label_columns(self, y: ArrayLike | None, count: int) -> np.ndarray:
+        if y is None or np.ndim(y) not in (1, 2) or len(labels := np.asarray(y)) != count:
+            raise InputError(f"a learned vocabulary needs labels in y, for each of {count:,} in X")
+        self.classes_ = np.unique(labels) if labels.ndim == 1 else np.arange(labels.shape[1])
+        return (labels[:, None] == self.classes_ if labels.ndim == 1 else labels).astype(float)
+
+    def _tune(
+        self,
+        sample: np.ndarray,
+        descriptors: np.ndarray,
+        labelled: LabelledSets,
+        rng: np.random.Generator,
+    ) -> None:
+        noise = _NOISE * sample.std(axis=0) * rng.standard_normal((8192, sample.shape[1]), "f")
+
+        def draw(count: int, rng: np.random.Generator) -> Batch:
+            chosen, loss_gradient = labelled.draw(count, rng)
+            noisy = descriptors[chosen] + noise[rng.integers(len(noise), size=len(chosen))]
+            return Batch(noisy.T, np.empty((0, len(chosen))), loss_gradient)
+
+        dimensions = min(self.n_components or sample.shape[1], *sample.shape)
+        start = SoftWords.initial(sample.T, dimensions, self.n_words, len(self.classes_), rng)
+        examples = self.effort * np.clip(_EPOCHS * len(descriptors), *_EXAMPLES)
+        steps, seed = int(examples / _BATCH) + 1, [int(rng.integers(2**31))]
+        tuned = train_words(WordModel(start), draw, _BATCH, steps, _WEIGHT_DECAY, seed, n_jobs=1)
+        self.soft_words_ = words = tuned.head
+        # The words lie on a sphere, so the nearest is the one of the highest dot product.
+        self.mean_, self.axes_ = words.mean[:, 0], words.projection.T.copy()
+        self.scorer_ = np.vstack([words.words.T, -words.words @ (self.mean_ @ self.axes_)])
 
     @property
     def words_(self) -> np.ndarray:
         """The centres, as descriptors."""
-        return self.mean_ + (self.axes_ @ self.scorer_[:-1]).T
+        return self.mean_ + self.scorer_[:-1].T @ np.linalg.pinv(self.axes_)
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         """Quantise descriptors.
@@ -124,15 +188,37 @@ class Vocabulary(TransformerMixin, BaseEstimator):
         ndarray of shape (n,)
             The index of the word nearest to each.
         """
-        check_is_fitted(self, "scorer_")
-        X = _checked(X)
-        if not len(X):
-            return np.empty(0, np.intp)
-        if X.shape[1] != len(self.mean_):
-            raise InputError(f"the words have {len(self.mean_)} values, not {X.shape[1]}")
+        X = self._matching(X)
         projected = np.ones((len(X), len(self.scorer_)), np.float32)
         np.matmul(X, self.axes_, out=projected[:, :-1])
-        return _nearest(projected, self.scorer_)
+        return nearest_centres(projected, self.scorer_)
+
+    @available_if(lambda self: self.learned)
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
+        """Tell how likely each descriptor is to show each class. Only with `learned`.
+
+        Parameters
+        ----------
+        X : ndarray of shape (n, size)
+            Descriptors.
+
+        Returns
+        -------
+        ndarray of shape (n, n_classes)
+            Each class against the rest, so a row need not sum to 1.
+        """
+        X, words = self._matching(X), self.soft_words_
+        blocks = np.split(X, range(_BLOCK, len(X), _BLOCK))
+        return expit(
+            np.hstack([words.readout @ words.encode(b.T.copy()).features for b in blocks])
+        ).T
+
+    def _matching(self, X: np.ndarray) -> np.ndarray:
+        check_is_fitted(self, "scorer_")
+        X, size = _checked(X), len(self.mean_)
+        if len(X) and X.shape[1] != size:
+            raise InputError(f"the words have {size} values, not {X.shape[1]}")
+        return X.reshape(-1, size)
 
     def transform(self, X: Descriptors) -> np.ndarray:
         """Compute histograms of words.
@@ -160,36 +246,6 @@ def require_count(name: str, value: object) -> None:
     """Refuse a setting that is not a whole number of at least 1."""
     if not isinstance(value, Integral) or int(value) < 1:
         raise InputError(f"{name} must be a positive whole number, not {value!r}")
-
-
-def _scorer(centres: np.ndarray) -> np.ndarray:
-    """The matrix that takes `(x, 1)` to `x . c - |c|^2 / 2` for every centre `c`."""
-    return np.vstack([centres.T, -(centres**2).sum(axis=1) / 2]).astype(np.float32, order="C")
-
-
-def _nearest(homogeneous: np.ndarray, scorer: np.ndarray) -> np.ndarray:
-    nearest = np.empty(len(homogeneous), np.intp)
-    for start in range(0, len(homogeneous), _BLOCK):
-        block = slice(start, start + _BLOCK)
-        (homogeneous[block] @ scorer).argmax(axis=1, out=nearest[block])
-    return nearest
-
-
-def _lloyd(points: np.ndarray, centres: np.ndarray, iterations: int) -> np.ndarray:
-    """The centres after k-means. An empty cluster restarts at one of the worst-fitted points."""
-    ones = np.ones(len(points), np.float32)
-    homogeneous = np.column_stack([points, ones])
-    for _ in range(iterations):
-        labels = _nearest(homogeneous, _scorer(centres))
-        empty = np.flatnonzero(np.bincount(labels, minlength=len(centres)) == 0)
-        if len(empty):
-            errors = ((points - centres[labels]) ** 2).sum(axis=1)
-            labels[np.argpartition(-errors, len(empty) - 1)[: len(empty)]] = empty
-        shape = len(centres), len(points)
-        membership = sparse.csc_array((ones, labels, np.arange(len(points) + 1)), shape)
-        sums, counts = np.hsplit(membership @ homogeneous, [-1])
-        centres = np.where(counts > 0, sums / counts.clip(1), centres)
-    return centres
 
 
 def _checked(descriptors: np.ndarray) -> np.ndarray:

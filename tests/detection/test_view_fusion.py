@@ -22,7 +22,7 @@ def test_the_geometry_rejects_a_decoy_and_fills_in_a_hidden_view():
         tally(),
         tally([*true[3], 0.7]),
     ]
-    (score, placed, solid), *rest = link(views, [(2000, 832)] * 4, scan.geometry, 4)
+    (score, placed, solid), *rest = link(views, [(2000, 832)] * 4, scan.geometry, 4, np.ones(4))
     assert all(boxes.iou(placed[v], true[v]) > 0.99 for v in (0, 1, 3))
     assert boxes.iou(placed[2], true[2]) > 0.5
     assert boxes.iou(solid, list(scan.boxes_3d.values())).max() > 0.4
@@ -34,6 +34,6 @@ def test_without_projections_views_link_along_the_belt():
         tally([100, 10, 160, 40, 0.8], [300, 10, 360, 40, 0.8]),
         tally([105, 200, 165, 260, 0.8]),
     ]
-    both, alone = link(views, [(300, 400)] * 2, Geometry("columns", offsets=(0, 5)), 4)
+    both, alone = link(views, [(300, 400)] * 2, Geometry("columns", offsets=(0, 5)), 4, np.ones(2))
     assert both == (pytest.approx(0.8), {0: (100, 10, 160, 40), 1: (105, 200, 165, 260)}, None)
     assert alone == (pytest.approx(0.8 / 2**0.5), {0: (300, 10, 360, 40)}, None)

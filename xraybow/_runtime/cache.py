@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from xraybow._runtime.jit_cache import source_digest
-from xraybow._runtime.model_files import load_model, save_model
+from xraybow._runtime.model_files import load_model, pack, save_model
 from xraybow.core.errors import InputError, reading
 from xraybow.core.scan import View
 
@@ -31,6 +31,12 @@ def digest(*parts: Any) -> str:
         encoded = part if isinstance(part, bytes) else repr(part).encode()
         state.update(hashlib.sha256(encoded).digest())
     return state.hexdigest()
+
+
+def fingerprint(model: Any) -> str:
+    """A digest of everything that a model file would hold of it."""
+    arrays: dict[str, Any] = {}
+    return digest(pack(model, arrays), *(array.tobytes() for array in arrays.values()))
 
 
 def content(views: Iterable[View]) -> str | None:

@@ -20,18 +20,20 @@ _TYPES = {
     "baselines.presets": ["Preset"],
     "classification": ["BagClassifier"],
     "core.dual_energy": ["Calibration"],
-    "detection.canvas": ["Scales"],
     "detection.cascade.box_stage": ["BoxStage"],
-    "detection.cascade.config": ["BoxStageConfig", "StageConfig"],
+    "detection.cascade.config": ["BoxStageConfig"],
     "detection.cascade.detector": ["CascadeDetector"],
-    "detection.cascade.keypoints": ["KeypointDetector"],
     "detection.cascade.model": ["CascadeModel"],
-    "detection.cascade.stage": ["Stage"],
     "detection.ess.detector": ["SubwindowDetector"],
     "detection.ess.training": ["ClassModel"],
     "encoding.bag_of_words": ["BagOfWords"],
     "encoding.part_words": ["PartWords"],
     "encoding.soft_words": ["SoftWords"],
+    "encoding.voting.canvas": ["Scales"],
+    "encoding.voting.config": ["StageConfig"],
+    "encoding.voting.keypoints": ["KeypointDetector"],
+    "encoding.voting.model": ["VotingModel"],
+    "encoding.voting.stage": ["Stage"],
     "encoding.word_model": ["GridLayout", "WordModel"],
     "features.strips": ["Axis", "Strip"],
     "screening.alignment": ["ViewAlignment"],
@@ -62,7 +64,7 @@ def save_model(model: Any, path: str | PathLike[str]) -> None:
         The file, a zip of JSON and arrays. By convention it ends in `.xbow`.
     """
     arrays: dict[str, np.ndarray] = {}
-    header = {"format": FORMAT, "xraybow": __version__, "model": _pack(model, arrays)}
+    header = {"format": FORMAT, "xraybow": __version__, "model": pack(model, arrays)}
     storage.write_archive(Path(path), header, arrays)
 
 
@@ -95,9 +97,11 @@ def load_model(path: str | PathLike[str]) -> Any:
         raise InputError(f"{path}: damaged, or not a model ({error!r})") from error
 
 
-def _pack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+def pack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+    """The value as JSON, with its arrays put in `arrays`."""
+
     def each(items: dict[str, Any]) -> dict[str, Any]:
-        return {name: _pack(item, arrays) for name, item in items.items()}
+        return {name: pack(item, arrays) for name, item in items.items()}
 
     if isinstance(value, np.ndarray):
         name = str(len(arrays))
@@ -115,7 +119,7 @@ def _pack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     if isinstance(value, dict):
         return {"dict": each(value)}
     if isinstance(value, list | tuple):
-        items = [_pack(item, arrays) for item in value]
+        items = [pack(item, arrays) for item in value]
         return items if isinstance(value, list) else {"tuple": items}
     if isinstance(value, np.generic):
         return value.item()

@@ -16,9 +16,9 @@ from xraybow.core import boxes
 from xraybow.core.boxes import Box
 from xraybow.core.errors import InputError, needing_extra, require_known, require_positive
 from xraybow.core.scan import Detection, Scan, View
-from xraybow.detection.canvas import Placement, Scales
 from xraybow.detection.view_fusion import ScoredBoxes
 from xraybow.detection.viewwise import ViewwiseDetector
+from xraybow.encoding.voting.canvas import Placement, Scales
 
 with needing_extra("baselines", "a network"):
     import torch

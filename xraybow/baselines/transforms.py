@@ -9,8 +9,8 @@ import numpy as np
 from xraybow.core import boxes
 from xraybow.core.errors import reading
 from xraybow.core.scan import View
-from xraybow.detection.canvas import Placement
-from xraybow.detection.targets import Targets
+from xraybow.encoding.voting.canvas import Placement
+from xraybow.encoding.voting.targets import Targets
 from xraybow.features import Picture
 from xraybow.features.drawing import as_rgb
 

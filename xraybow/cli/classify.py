@@ -23,14 +23,16 @@ def run(options: Namespace) -> None:
     model = BagClassifier().set_params(
         kernel=options.kernel,
         multiview="avg" if singly else options.multiview,
+        effort=runs.effort(options),
         cache=runs.cache_folder(options),
         **runs.word_settings(options) | runs.common_settings(options),
     )
     folder, bags = folders.output_folder(options, reporting.REPORT), clean_bags.open_bags(options)
-    model.fit(bags.data.train, clean=bags.clean)
-    model.class_ids_ = runs.class_ids(model.classes_, bags.data)
-    folders.set_aside(folder, reporting.REPORT + reporting.TRAINED)
-    save_model(model, folder / "model.xbow")
+    with folders.checkpoints(folder) as checkpoints:
+        model.fit(bags.data.train, None, checkpoints, bags.clean)
+        model.class_ids_ = runs.class_ids(model.classes_, bags.data)
+        folders.set_aside(folder, reporting.REPORT + reporting.TRAINED)
+        save_model(model, folder / "model.xbow")
 
     held = class_names(bags.data.test)
     unlearned = (label for label in runs.scored_classes(options, bags.data) if label in held)
@@ -51,6 +53,7 @@ def run(options: Namespace) -> None:
         replace(bags.data, test=tuple(scans)),
         {method: rankings},
         extra={"threshold_fit": trials.threshold_metrics(model)},
+        explain=trials.explainer(outcomes, model),
         **trials.summary(options, model, trial),
     )
 

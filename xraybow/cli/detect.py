@@ -14,13 +14,12 @@ from xraybow.cli import clean_bags, folders, reporting, runs, trials
 from xraybow.cli.trials import Outcome
 from xraybow.core.scan import Detection, Scan
 from xraybow.datasets.results import write_detections
-from xraybow.detection import CascadeDetector, Detector
+from xraybow.detection import Detector
 from xraybow.methods import make_detector
 from xraybow.screening.model import ScanModel
 from xraybow.screening.verdict import NOT_SCREENED
 
 _RESULTS = reporting.REPORT + reporting.TRAINED
-_DEMONSTRATION_EFFORT = 0.15  # without data, so that a first try takes under three minutes
 
 
 def run(options: Namespace) -> None:
@@ -58,14 +57,6 @@ def run(options: Namespace) -> None:
         found = {"single view": detections("single", trial.tested), f"{views} views": own}
         print("Both columns are scored on the true boxes of every view.")
     write_detections(folder / "detections.json", data, [*itertools.chain.from_iterable(own)])
-    tested_by = {id(outcome.scan): outcome.model for outcome in trial.tested + trial.clean}
-
-    def explain(scan: Scan, detection: Detection) -> Any:
-        for fitted in (tested_by[id(scan)], model):
-            if detection.label in fitted.classes_:
-                return fitted.explanations(scan, detection)
-        return {}
-
     extra = {"threshold_fit": trials.threshold_metrics(model), "training": _training_curves(model)}
     reporting.report_detections(
         folder,
@@ -74,7 +65,7 @@ def run(options: Namespace) -> None:
         classes,
         found,
         extra,
-        explain,
+        trials.explainer(trial.tested + trial.clean, model),
         clean=([each.scan for each in trial.clean], detections(model.search, trial.clean)),
         **trials.summary(options, model, trial),
     )
@@ -97,8 +88,8 @@ def _detector(options: Namespace, start: ScanModel | None) -> Detector:
     if options.method == "ess":
         settings["cache"] = runs.cache_folder(options)
     model = make_detector(options.method, **settings)
-    if options.data is None and options.effort is None and isinstance(model, CascadeDetector):
-        model.set_params(effort=_DEMONSTRATION_EFFORT)
+    if "effort" in model.get_params():
+        model.set_params(effort=runs.effort(options))
     if inherited and type(start) is type(model) and not options.preset:
         model.set_params(preset=inherited)
     return model

@@ -126,6 +126,7 @@ def report(
     operating_point: Mapping[str, Any] | None = None,
     thresholds: ClassThresholds | None = None,
     notes: Sequence[str] = (),
+    explain: Explain | None = None,
 ) -> None:
     """The same for rankings of whole bags."""
     run = _Run(
@@ -146,7 +147,12 @@ def report(
         )
         for holding in (True, False)
     )
-    run.write_page(metrics, [], run.mistakes(misses, false_alarms))
+    pictures = run.mistakes(misses, false_alarms, explain=explain)
+    if explain:
+        count = min(options.overlays, len(run.classes))
+        surest = mistakes.surest_bags(data.test, rankings[run.method], count)
+        pictures.insert(0, run.illustrated("What the classifier responds to", surest, "", explain))
+    run.write_page(metrics, [], pictures)
 
 
 @dataclass
@@ -244,17 +250,18 @@ class _Run:
         explain: Explain | None = None,
     ) -> list[PageSection]:
         """A section for each kind of which there are any."""
-        text = [self._legend(f"{legend} {overlays.EVIDENCE_LEGEND * bool(explain)}")]
-        sections = []
-        for title, worst in (
-            ("The worst misses", misses),
-            ("The worst false alarms", false_alarms),
-        ):
-            figures = parallel_map(
-                lambda each: each.illustration(explain), worst, self.options.jobs
-            )
-            sections.append(PageSection(title, text * bool(figures), figures=figures))
-        return sections
+        return [
+            self.illustrated("The worst misses", misses, legend, explain),
+            self.illustrated("The worst false alarms", false_alarms, legend, explain),
+        ]
+
+    def illustrated(
+        self, title: str, shown: Sequence[Mistake], legend: str, explain: Explain | None
+    ) -> PageSection:
+        """A section of these scans, with the evidence in them."""
+        figures = parallel_map(lambda each: each.illustration(explain), shown, self.options.jobs)
+        text = self._legend(f"{legend} {overlays.EVIDENCE_LEGEND * bool(explain)}")
+        return PageSection(title, [text] * bool(figures), figures=figures)
 
     def examples(self, found: Sequence[Sequence[Detection]], above: ClassThresholds) -> PageSection:
         """Write overlays of scans from all through the test split, and show them."""

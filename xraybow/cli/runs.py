@@ -15,6 +15,7 @@ from xraybow.datasets import load_dataset
 from xraybow.evaluation.folds import group_numbers, stratified_folds
 
 _NOTES_SHOWN = 4
+_DEMONSTRATION_EFFORT = 0.15  # without data, so that a first try takes under three minutes
 
 
 def given(**settings: Any) -> dict[str, Any]:
@@ -34,14 +35,20 @@ def common_settings(options: Namespace) -> dict[str, Any]:
 
 def word_settings(options: Namespace) -> dict[str, Any]:
     """The parameters that the user gave for the paper's bags of words."""
-    per_class = options.vocabulary and options.vocabulary == "per-class"
+    vocabulary = options.vocabulary
     return given(
         feature=options.feature,
         n_words=options.words,
-        per_class=per_class,
+        per_class=vocabulary and vocabulary == "per-class",
+        learned=vocabulary and vocabulary == "learned",
         C=options.C,
         spacing=options.spacing,
     )
+
+
+def effort(options: Namespace) -> float:
+    """That of `--effort`, or the default."""
+    return options.effort or (1.0 if options.data else _DEMONSTRATION_EFFORT)
 
 
 def cache_folder(options: Namespace) -> Path | None:

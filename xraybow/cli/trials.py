@@ -9,8 +9,9 @@ import numpy as np
 
 from xraybow.cli import runs
 from xraybow.cli.clean_bags import FEWEST_TEST_BAGS, Bags
-from xraybow.core.scan import Scan
+from xraybow.core.scan import Detection, Scan
 from xraybow.evaluation.operating_point import measure
+from xraybow.report.mistakes import Explain
 from xraybow.screening import hold_out
 from xraybow.screening.model import ScanModel
 from xraybow.screening.projected import project_threats
@@ -85,6 +86,19 @@ def summary(options: Namespace, model: ScanModel, trial: Trial) -> dict[str, Any
         notes.append("The rates are those of each fold's own model and thresholds.")
     thresholds = resolve_thresholds(model)
     return {"operating_point": trial.operating_point, "thresholds": thresholds, "notes": notes}
+
+
+def explainer(outcomes: Sequence[Outcome], model: Any) -> Explain:
+    """Maps of evidence from the model that tested each bag, if it knows the class."""
+    tested_by = {id(outcome.scan): outcome.model for outcome in outcomes}
+
+    def explain(scan: Scan, detection: Detection) -> Any:
+        for fitted in (tested_by[id(scan)], model):
+            if detection.label in fitted.classes_:
+                return fitted.explanations(scan, detection)
+        return {}
+
+    return explain
 
 
 def threshold_metrics(model: ScanModel) -> dict[str, Any]:

@@ -119,6 +119,13 @@ class View:
         """The `(n, 4)` regions that are neither an example nor background."""
         return np.vstack([self.boxes(label, difficult=True), self.unboxed(label)])
 
+    def holds(self, label: str) -> bool | None:
+        """`Scan.holds`, for this view alone."""
+        items = list(self._objects_of(label))
+        if any(not item.difficult for item in items):
+            return True
+        return None if items or self.objects is None else False
+
     def _objects_of(self, label: str | None) -> Iterator[Annotation]:
         return (item for item in self.objects or () if label in (None, item.label))
 
@@ -187,10 +194,8 @@ class Scan:
         bool or None
             None if the bag is not annotated, or if all such objects are difficult.
         """
-        items = [item for view in self.views for item in view._objects_of(label)]
-        if any(not item.difficult for item in items):
-            return True
-        return None if items or not self.annotated else False
+        answers = {view.holds(label) for view in self.views if view.objects is not None}
+        return True if True in answers else False if answers == {False} else None
 
     def select_views(self, indices: Sequence[int]) -> "Scan":
         """Keep some of the views.

@@ -1,14 +1,16 @@
 """What every detector offers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
 from xraybow._runtime.parallel import parallel_map
 from xraybow.core.scan import Detection, Scan, View, as_scans, boxed_classes
+from xraybow.detection.view_weights import checked_view_weights, fit_view_weights
 from xraybow.evaluation import Ranking, rank_classes
 from xraybow.screening.model import ScanModel
 from xraybow.screening.thresholds import NO_SCORE
@@ -16,9 +18,17 @@ from xraybow.screening.verdict import examine
 
 
 class Detector(ScanModel):
-    """A model that draws a box around each object. A bag scores as its best box of the class."""
+    """A model that draws a box around each object. A bag scores as its best box of the class.
+
+    Attributes
+    ----------
+    view_weights_ : dict of str to list of float
+        For each class, how far each view is trusted. A class lacks them if there is one view, or
+        too few of its objects were held out.
+    """
 
     search = "single"
+    view_weights_: Mapping[str, list[float]] = MappingProxyType({})
 
     def predict(self, X: Any, min_score: float = -math.inf) -> list[Detection]:
         """Find the objects in scans or plain images.
@@ -93,6 +103,31 @@ class Detector(ScanModel):
 
     def _choose_classes(self, scans: Sequence[Scan]) -> tuple[str, ...]:
         return boxed_classes(scans, self.classes)
+
+    def _fit_on_held_out(self, scans: Sequence[Scan]) -> None:
+        scans, self.view_weights_ = [scan for scan in scans if len(scan.views) > 1], {}
+        if not scans:
+            return
+
+        def detections(search: str) -> list[list[Detection]]:
+            detect = partial(self.detect, searches=[search])
+            found = parallel_map(detect, scans, self.n_jobs, "weighing views", remote=True)
+            return [each for (each,) in found]
+
+        singly = detections("single")
+        fitted = {label: fit_view_weights(scans, singly, label) for label in self.classes_}
+        self.view_weights_ = {label: weights for label, weights in fitted.items() if weights}
+        if self.view_weights_:
+            joined = detections("exact" if self.search == "single" else self.search)
+            self.view_weights_ = {
+                label: checked_view_weights(scans, singly, joined, label, weights)
+                for label, weights in self.view_weights_.items()
+            }
+
+    def _weights_of_views(self, label: str, prior: Sequence[float]) -> np.ndarray:
+        """One for each of a scan's views: those that were learned, or else the `prior`."""
+        learned = self.view_weights_.get(label, [])[: len(prior)]
+        return np.array([*learned, *prior[len(learned) :]], float)
 
     def _rankings(self, scans: Sequence[Scan]) -> list[Ranking]:
         found = parallel_map(self.detect, scans, self.n_jobs, "detecting", remote=True)

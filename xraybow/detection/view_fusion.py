@@ -2,10 +2,10 @@
 
 The best object that is left leads. The objects of other views that share its interval along the
 belt become weights across the belt, and the multi-view search picks those that can be one solid.
-The views then agree on the interval, and the solid scores their root mean square.
+The views then agree on the interval, and the solid scores their weighted root mean square.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,7 +20,8 @@ SAME_INTERVAL_IOU = 0.55
 """The least overlap along the belt of two views of one object."""
 _SAME_SPAN_IOU = 0.15  # across the belt, of an object and the solid's outline
 _NMS_IOU = 0.4
-_UNANNOTATED_WEIGHT = 0.5
+_LEAST_GUIDE_SCORE, _SURE_SCORE, _MOST_GUIDES = 0.08, 0.5, 8
+_CLOSE_INTERVAL_IOU = 0.75
 _MIN_LEADER_SCORE = 0.02
 _CELL = 4
 _EMPTY_VIEW_COST = 0.02  # of a box as wide as the image, in a view without evidence
@@ -38,6 +39,13 @@ class ScoredBoxes(NamedTuple):
         kept = np.flatnonzero((boxes.sizes(corners) > 0).all(axis=1))[:count]
         return ScoredBoxes(corners[kept], self.scores[kept].astype(float))
 
+    def with_box(self, box: np.ndarray, score: float) -> "ScoredBoxes":
+        """With one more object."""
+        place = np.count_nonzero(self.scores >= score)
+        return ScoredBoxes(
+            np.insert(self.boxes, place, box, 0), np.insert(self.scores, place, score)
+        )
+
 
 class FusedObject(NamedTuple):
     """An object's score, its box in each view that places it, and its 3D box."""
@@ -47,16 +55,27 @@ class FusedObject(NamedTuple):
     box_3d: Box | None
 
 
+def unmatched_intervals(views: Sequence[ScoredBoxes], geometry: Geometry, view: int) -> np.ndarray:
+    """The `(n, 2)` intervals along the belt where other views show an object, and this one none."""
+    along = [geometry.on_belt(each.boxes, v)[:, 1::2] for v, each in enumerate(views)]
+    covered = along[view][views[view].scores > _SURE_SCORE]
+    others, known = [v for v in range(len(views)) if v != view], len(covered)
+    intervals = np.vstack([along[v] for v in others])
+    scores = np.concatenate([views[v].scores for v in others])
+    for index in np.argsort(-scores, kind="stable")[: (scores > _LEAST_GUIDE_SCORE).sum()]:
+        if boxes.iou(intervals[index], covered).max(initial=0) < _CLOSE_INTERVAL_IOU:
+            covered = np.vstack([covered, intervals[index]])
+    return covered[known:][:_MOST_GUIDES]
+
+
 def link(
     views: Sequence[ScoredBoxes],
     shapes: Sequence[tuple[int, int]],
     geometry: Geometry,
     step_mm: float,
-    unannotated_views: Collection[int] = (),
+    view_weights: np.ndarray,
 ) -> Iterator[FusedObject]:
-    """The objects of one class, from each view's own. Unannotated views weigh less."""
-    view_weights = np.ones(len(views))
-    view_weights[np.isin(range(len(views)), list(unannotated_views))] = _UNANNOTATED_WEIGHT
+    """The objects of one class, from each view's own."""
     view_of = np.repeat(np.arange(len(views)), [len(view.scores) for view in views])
     scores = np.concatenate([view.scores for view in views]) * view_weights[view_of]
     corners = np.vstack([geometry.on_belt(view.boxes, v) for v, view in enumerate(views)])

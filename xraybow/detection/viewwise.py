@@ -1,6 +1,6 @@
 """Detectors that find objects in each view, and then link the views."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -8,9 +8,13 @@ from xraybow.core.boxes import Box
 from xraybow.core.errors import require_known, require_positive
 from xraybow.core.scan import Detection, Scan, View
 from xraybow.detection.base import Detector
-from xraybow.detection.view_fusion import ScoredBoxes, link
+from xraybow.detection.view_fusion import ScoredBoxes, link, unmatched_intervals
 
 _SEARCHES = ("exact", "single")
+_UNANNOTATED_WEIGHT = 0.5  # where no weights could be learned
+
+_ByClass = dict[str, list[ScoredBoxes]]
+"""Each class's objects in each view."""
 
 
 class ViewwiseDetector(Detector):
@@ -80,6 +84,12 @@ class ViewwiseDetector(Detector):
         """Each class's objects, and the view's (height, width)."""
         raise NotImplementedError
 
+    def _search_bands(
+        self, view: View, along: int, bands: Sequence[tuple[str, np.ndarray]]
+    ) -> Iterable[tuple[str, np.ndarray, float]]:
+        """The label, box and score of what lies in these intervals on the image's axis `along`."""
+        return ()
+
     def _explain(self, view: View, label: int, box: Box) -> np.ndarray:
         raise NotImplementedError
 
@@ -87,23 +97,49 @@ class ViewwiseDetector(Detector):
         for search in searches:
             require_known("search", search, _SEARCHES)
         by_view, shapes = zip(*map(self._search, scan.views))
-        found: list[list[Detection]] = [[] for _ in searches]
-        for label, unclipped in zip(self.classes_, zip(*by_view)):
-            views = [
-                objects.within(shape, self.max_detections)
-                for objects, shape in zip(unclipped, shapes)
+        by_class = {
+            label: [each.within(shape, self.max_detections) for each, shape in zip(views, shapes)]
+            for label, views in zip(self.classes_, zip(*by_view))
+        }
+        return [
+            list(_singly(scan, by_class))
+            if search == "single" or len(scan.views) == 1
+            else list(self._linked(scan, by_class, shapes))
+            for search in searches
+        ]
+
+    def _linked(
+        self, scan: Scan, by_class: _ByClass, shapes: Sequence[tuple[int, int]]
+    ) -> Iterator[Detection]:
+        prior = [
+            _UNANNOTATED_WEIGHT if v in self.unannotated_views_ else 1 for v in range(len(shapes))
+        ]
+        for label, views in self._completed(scan, by_class, shapes).items():
+            weights = self._weights_of_views(label, prior)
+            linked = link(views, shapes, scan.geometry, self.step_mm, weights)
+            best = sorted(linked, key=lambda each: -each.score)[: self.max_detections]
+            yield from (Detection(scan.name, label, *each) for each in best)
+
+    def _completed(
+        self, scan: Scan, by_class: _ByClass, shapes: Sequence[tuple[int, int]]
+    ) -> _ByClass:
+        """With what each view shows on a second look, where only the others found something."""
+        geometry, completed = scan.geometry, {label: list(each) for label, each in by_class.items()}
+        along = int(np.argmax(geometry.to_belt([0, 1])))
+        for v, view in enumerate(scan.views):
+            bands = [
+                (label, interval + geometry.offset(v))
+                for label, views in by_class.items()
+                for interval in unmatched_intervals(views, geometry, v)
             ]
-            for search, detections in zip(searches, found):
-                if search == "single" or len(views) == 1:
-                    detections += (
-                        Detection(scan.name, label, score, {v: tuple(box)})
-                        for v, objects in enumerate(views)
-                        for box, score in zip(objects.boxes.tolist(), objects.scores.tolist())
-                    )
-                else:
-                    linked = link(
-                        views, shapes, scan.geometry, self.step_mm, self.unannotated_views_
-                    )
-                    best = sorted(linked, key=lambda each: -each[0])[: self.max_detections]
-                    detections += (Detection(scan.name, label, *each) for each in best)
-        return found
+            for label, box, score in self._search_bands(view, along, bands):
+                extended = completed[label][v].with_box(box, score)
+                completed[label][v] = extended.within(shapes[v], self.max_detections)
+        return completed
+
+
+def _singly(scan: Scan, by_class: _ByClass) -> Iterator[Detection]:
+    for label, views in by_class.items():
+        for v, objects in enumerate(views):
+            for box, score in zip(objects.boxes.tolist(), objects.scores.tolist()):
+                yield Detection(scan.name, label, score, {v: tuple(box)})

@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from xraybow.encoding.bag_of_words import BagOfWords, Words, fit_encoder
+    from xraybow.encoding.bag_of_words import BagOfWords, Words
 
-__all__ = ["BagOfWords", "Words", "fit_encoder"]
+__all__ = ["BagOfWords", "Words"]
 
 
 def __getattr__(name: str) -> Any:

@@ -11,17 +11,23 @@ from xraybow.encoding.word_model import WordModel
 
 _HEAD_RATES = (0.05, 0.05, 0.2)  # of the projection, the soft words and the readout
 _PART_RATES = (0.05, 0.02)  # of a level's words and bias
+_CONTINUED_RATE = 0.6
 _WARM_UP = 0.04
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 _NEWTON_SCHULZ_STEPS = 4
 
 
 class Optimiser:
-    """Updates a model's own arrays. Its rate rises briefly, and falls to 0 at the last step."""
+    """Updates a model's own arrays. Its rate rises briefly, and falls to 0 at the last step.
 
-    def __init__(self, model: WordModel, steps: int, rate: float, weight_decay: float) -> None:
+    The weights of a model that is `continued` decay towards their start, not towards 0, which
+    would erase what it knew (L2-SP; Li et al., 2018).
+    """
+
+    def __init__(self, model: WordModel, steps: int, weight_decay: float, continued: bool) -> None:
         self._model, self._steps, self._taken = model, steps, 0
-        self._rate, self._weight_decay = rate, weight_decay
+        self._rate, self._weight_decay = _CONTINUED_RATE if continued else 1, weight_decay
+        self._starts = [array.copy() for array in model.parameters()] if continued else []
         self._moments = [np.zeros((2, array.size), np.float32) for array in model.parameters()]
 
     def step(self, first: list[np.ndarray], second: list[np.ndarray]) -> None:
@@ -44,6 +50,8 @@ class Optimiser:
                 step = np.float32(rate * bias_correction / np.sqrt(array.shape[-1]))
                 flat = (each.reshape(-1) for each in (array, first[k], second[k]))
                 _adam_update(*flat, *moments, step, keep)
+        for array, start in zip(model.parameters(), self._starts):
+            array += (1 - keep) * start
         words = model.head.words
         words /= np.sqrt(np.einsum("ij,ij->i", words, words))[:, None] + np.float32(1e-12)
 

@@ -6,9 +6,9 @@ their distance. The outputs are linear in those counts:
     z = normalise(projection @ (descriptor - mean))
     outputs = readout @ [exp(sharpness * (words @ z - 1/2)), z, 1]
 
-The projection starts as the principal components and the words as examples. Gradient descent
-then moves both to where the loss needs them, as in reduced-set SVMs (Burges, 1996) and learning
-vector quantisation, so that few suffice.
+The projection starts as the principal components and the words as k-means centres. Gradient
+descent then moves both to where the loss needs them, as in reduced-set SVMs (Burges, 1996) and
+learning vector quantisation, so that few suffice.
 
 Examples are the columns of every array here.
 """
@@ -16,6 +16,8 @@ Examples are the columns of every array here.
 from typing import NamedTuple
 
 import numpy as np
+
+from xraybow.encoding.k_means import lloyd
 
 _SHARPNESS = np.float32(8)
 
@@ -57,8 +59,9 @@ class SoftWords(NamedTuple):
         axes, spread, _ = randomized_svd(sample, dimensions, n_iter=1, random_state=seed)
         projection = (axes / np.sqrt(spread + 1e-3 * spread[0] + 1e-9)).T.copy()
         projection /= np.sqrt(np.mean(projection**2) * len(mean))
-        examples = sample[:, rng.choice(sample.shape[1], n_words, replace=False)]
-        words = _normalised(projection @ examples)[0].T.copy()
+        points = _normalised(projection @ sample)[0].T
+        centres = lloyd(points, points[rng.choice(len(points), n_words, replace=False)])
+        words = _normalised(centres.T)[0].T.copy()
         readout = np.zeros((n_outputs, n_words + len(projection) + 1), np.float32)
         return cls(projection, words, readout, mean)
 

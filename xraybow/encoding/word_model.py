@@ -49,7 +49,7 @@ class WordModel(NamedTuple):
     def initial(
         cls,
         sample: Batch,
-        layout: GridLayout,
+        layout: GridLayout | None,
         part_words: Sequence[int],
         dimensions: int,
         n_words: int,
@@ -59,7 +59,7 @@ class WordModel(NamedTuple):
         """Before training. `part_words` gives the size of each level's vocabulary."""
         parts: list[PartWords] = []
         features = sample.descriptors
-        if part_words:
+        if layout and part_words:
             grids = _byte_grids(sample.descriptors, layout)
             for size in part_words:
                 parts.append(PartWords.initial(grids, size, rng))

@@ -10,29 +10,28 @@ from xraybow._runtime.parallel import progress, single_threaded_libraries
 from xraybow.encoding.optimiser import Optimiser
 from xraybow.encoding.word_model import Batch, WordModel
 
-SHARDS = 2
-"""A batch is drawn in this many parts, whatever the number of threads, so results never vary."""
-
 
 def train_words(
     model: WordModel,
-    sample: Callable[[np.random.Generator], Batch],
+    sample: Callable[[int, np.random.Generator], Batch],
+    batch: int,
     steps: int,
     weight_decay: float,
     seed: Sequence[int],
-    rate: float = 1.0,
+    continued: bool = False,
     n_jobs: int = -1,
     title: str | None = None,
 ) -> WordModel:
-    """Tune `model` in place. Each step learns from `SHARDS` calls of `sample`.
+    """Tune `model` in place. One that is `continued` keeps close to what it has learned.
 
-    `rate` scales the learning rates.
+    Each step's `batch` is drawn in two halves, whatever the number of threads, so that results
+    never vary.
     """
-    optimiser = Optimiser(model, steps, rate, weight_decay)
+    optimiser = Optimiser(model, steps, weight_decay, continued)
     threaded = joblib.effective_n_jobs(n_jobs) > 1
 
-    def shard_gradients(step: int, shard: int) -> list[np.ndarray]:
-        return model.gradients(sample(np.random.default_rng([*seed, step, shard])))
+    def half_gradients(step: int, half: int) -> list[np.ndarray]:
+        return model.gradients(sample(batch // 2, np.random.default_rng([*seed, step, half])))
 
     with (
         single_threaded_libraries(),
@@ -40,9 +39,9 @@ def train_words(
         progress(title, steps) as bar,
     ):
         for step in range(steps):
-            pending = helper.submit(shard_gradients, step, 1) if threaded else None
-            first = shard_gradients(step, 0)
-            optimiser.step(first, pending.result() if pending else shard_gradients(step, 1))
+            pending = helper.submit(half_gradients, step, 1) if threaded else None
+            first = half_gradients(step, 0)
+            optimiser.step(first, pending.result() if pending else half_gradients(step, 1))
             model = model.refreshed()
             bar.update()
     return model

@@ -23,7 +23,6 @@ _TYPICAL = 64  # attenuation and gradient sums are measured in this unit
 
 LUMA, MATERIAL = (0.5, 0.4, 0.1), (1.0, 0.0, -1.0)
 """Mixes of the three attenuations: thickness, and metal against organic matter."""
-COLOURS = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
 
 
 class Axis(NamedTuple):

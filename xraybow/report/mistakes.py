@@ -25,7 +25,7 @@ _NEAR = 0.2  # the IoU from which a detection is taken to be of a true box
 
 
 class Mistake(NamedTuple):
-    """`marks` are drawn on each view that it lists. `subject` is the box to look at closely."""
+    """`marks` are drawn on each view that it lists. `subject` is what to explain, and its box."""
 
     scan: Scan
     summary: str
@@ -38,7 +38,7 @@ class Mistake(NamedTuple):
         for view, marks in self.marks.items():
             image = as_rgb(self.scan.views[view].image())
             pictures.append(overlays.thumbnail(image, marks))
-            if self.subject:
+            if self.subject and self.subject.boxes:
                 pictures.append(overlays.close_up(image, marks, self.subject.boxes[view]))
             if len(self.marks) < len(self.scan.views):
                 detail += f", view {view + 1} of {len(self.scan.views)}"
@@ -133,16 +133,33 @@ def misjudged_bags(
     count: int,
 ) -> list[Mistake]:
     """Class by class: the bags `holding` it that score least, or those without that score most."""
-    classes, by_class = list(rankings), []
+    by_class = []
     for name, ranking in rankings.items():
         wrong = ranking.correct == holding
         if (threshold := thresholds.get(name)) is not None:
             wrong &= (ranking.scores > threshold) != holding
-        worst = np.flatnonzero(wrong)[:: -1 if holding else 1]
-        by_class.append([(ranking.scans[k], name, ranking.scores[k]) for k in worst])
-    mistakes = []
-    for position, name, score in _in_turns(by_class, lambda row: row[0], count):
-        scan = scans[position]
+        by_class.append(np.flatnonzero(wrong)[:: -1 if holding else 1])
+    return _bags_in_turns(scans, rankings, by_class, count)
+
+
+def surest_bags(
+    scans: Sequence[Scan], rankings: Mapping[str, Ranking], count: int
+) -> list[Mistake]:
+    """Class by class, the bags that hold it and score most: no mistake, but shown as one is."""
+    by_class = [np.flatnonzero(ranking.correct) for ranking in rankings.values()]
+    return _bags_in_turns(scans, rankings, by_class, count)
+
+
+def _bags_in_turns(
+    scans: Sequence[Scan], rankings: Mapping[str, Ranking], ranks: Sequence[np.ndarray], count: int
+) -> list[Mistake]:
+    """The bags at these `ranks` of each class."""
+    classes = list(rankings)
+    queues = [[(name, rank) for rank in own] for name, own in zip(classes, ranks)]
+    shown = []
+    for name, rank in _in_turns(queues, lambda row: rankings[row[0]].scans[row[1]], count):
+        ranking = rankings[name]
+        scan, score = scans[ranking.scans[rank]], ranking.scores[rank]
         marks = {
             number: [
                 drawing.true_mark(item.box, item.label, classes, item.label == name)
@@ -151,9 +168,10 @@ def misjudged_bags(
             ]
             for number, view in enumerate(scan.views)
         }
-        summary = f"A bag {'with' if holding else 'without'} {name} scores {score:.2f} for it"
-        mistakes.append(Mistake(scan, summary, marks))
-    return mistakes
+        holding = "with" if ranking.correct[rank] else "without"
+        summary = f"A bag {holding} {name} scores {score:.2f} for it"
+        shown.append(Mistake(scan, summary, marks, Detection(scan.name, name, score, {})))
+    return shown
 
 
 def _in_turns(queues: Sequence[Iterable[T]], scan_of: Callable[[T], int], count: int) -> list[T]:

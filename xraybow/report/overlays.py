@@ -92,15 +92,18 @@ def close_up(image: np.ndarray, shown: Sequence[Mark], box: Box) -> np.ndarray:
 def evidence_overlay(
     scan: Scan, detection: Detection, maps: Mapping[int, np.ndarray]
 ) -> np.ndarray:
-    """The surroundings of each box in grey: red speaks for the class, and blue against it."""
+    """Each box's surroundings, or else its view, in grey: red for the class, and blue against."""
     strongest = max(np.abs(each).max() for each in maps.values()) or 1
     panels = []
     for view, evidence in maps.items():
-        x0, y0, x1, y1 = surroundings(detection.boxes[view], evidence.shape)
+        box = detection.boxes.get(view)
+        x0, y0, x1, y1 = map(int, surroundings(box, evidence.shape) if box else _all_of(evidence))
         grey = as_rgb(scan.views[view].image())[y0:y1, x0:x1].mean(axis=2, keepdims=True)
         share = evidence[y0:y1, x0:x1, None] / strongest
         tinted = grey + 0.8 * np.abs(share) * (np.where(share > 0, _FOR, _AGAINST) - grey)
-        panels.append(_fitted(tinted.astype(np.uint8), [], _all_of(tinted), _CLOSE_UP))
+        panels.append(
+            _fitted(tinted.astype(np.uint8), [], _all_of(tinted), _CLOSE_UP if box else _ON_PAGE)
+        )
     return _side_by_side(panels)
 
 

@@ -60,6 +60,7 @@ class ScanModel(Estimator):
 
     score_range: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
     decision_boundary: ClassVar[float] = 0.0
+    least_threshold: ClassVar[float] = -math.inf
     _can_continue: ClassVar[bool] = False
 
     classes: Sequence[str] | None
@@ -139,6 +140,7 @@ class ScanModel(Estimator):
             self._learn(examples, seed, folder)
         finally:
             del self._start_from
+        self._fit_on_held_out(parts.held_threats)
         self.trained_clean_ = np.union1d(seen, hold_out.fingerprints(mined, self.n_jobs))
 
         self.alarms_ = [None] * len(self.classes_)
@@ -300,6 +302,9 @@ class ScanModel(Estimator):
     def _learn_roughly(self, scans: Sequence[Scan], seed: int, folder: Path | None) -> None:
         """`_learn` on a shallow copy of the model, well enough to find the hardest clean bags."""
         self._learn(scans, seed, folder)
+
+    def _fit_on_held_out(self, scans: Sequence[Scan]) -> None:
+        """Learn, before the thresholds, what the training scans would misjudge. May get none."""
 
     def _rankings(self, scans: Sequence[Scan]) -> list[Ranking]:
         """Each class's guesses in these annotated scans."""

@@ -162,8 +162,7 @@ def _own_boxes(scan: Scan, item: Annotation) -> Iterator[Box]:
 
 
 def _share_within(box: Box, outer: Box) -> float:
-    common = np.minimum(box[2:], outer[2:]) - np.maximum(box[:2], outer[:2])
-    return float(common.clip(0).prod() / max(boxes.sizes(box).prod(), 1))
+    return float(boxes.intersection(box, outer) / max(boxes.sizes(box).prod(), 1))
 
 
 def _alike(first: Scan, second: Scan) -> bool:

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 CLEAN_BUDGET = (500, 4000)
 """Training takes as many clean bags as there are threat scans, within these bounds."""
+ROUGH_EFFORT = 0.3
+"""Of learned words that only find hard clean bags, or boxes for other views."""
 _PROJECTED_PER_THREAT, _PROJECTED_PER_BAG, _MOST_PROJECTED_VIEWS = 3, 6, 1500
 _DECOY_SHARE = 0.2
 _MOST_SUSPECT_SHARE = 0.02

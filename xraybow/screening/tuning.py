@@ -124,7 +124,9 @@ def fit_thresholds(
     if limits is not None:
         # Where any detection at all may raise an alarm, give a threshold that can be read.
         seen = np.concatenate([*threat_scores, clean.scores.ravel()])
-        lowest = max(seen[seen > NO_SCORE].min(initial=0) - 1, model.score_range[0])
+        lowest = max(
+            seen[seen > NO_SCORE].min(initial=0) - 1, model.score_range[0], model.least_threshold
+        )
         alarms = [Alarm(limit) for limit in limits.clip(lowest).tolist()]
     report = ThresholdReport(
         false_alarm_rate=None if kept is None else rate,

@@ -11,9 +11,9 @@ from xraybow.core import boxes
 from xraybow.core.geometry import Geometry
 from xraybow.core.scan import Annotation, Scan, View, as_scans
 from xraybow.detection import CascadeDetector
-from xraybow.detection.cascade import training
-from xraybow.detection.cascade.box_coder import BOX_TERMS, BoxCoder, long_axes
 from xraybow.detection.cascade.box_stage import BoxFrames
+from xraybow.encoding.voting import training
+from xraybow.encoding.voting.box_coder import BOX_TERMS, BoxCoder, long_axes
 from xraybow.evaluation import rank_detections
 from xraybow.features import Frames
 

@@ -11,6 +11,7 @@ def add_commands(command: shared.AddCommand) -> None:
     shared.add_scoring(classify)
     _add_training(classify)
     _add_words(classify, "cspin")
+    _add_effort(classify)
     classify.add_argument(
         "--multiview",
         choices=["max", "avg", "bag", "single"],
@@ -108,13 +109,17 @@ def add_commands(command: shared.AddCommand) -> None:
     _add_budget(benchmark)
 
 
-def _add_budget(command: argparse.ArgumentParser) -> None:
-    add = command.add_argument
-    add(
+def _add_effort(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
         "--effort",
         type=shared.positive,
-        help="scales the cascade's training (default: 1; less for detect without data)",
+        help="scales the training of learned words (default: 1; less without data)",
     )
+
+
+def _add_budget(command: argparse.ArgumentParser) -> None:
+    _add_effort(command)
+    add = command.add_argument
     add("--epochs", type=shared.positive, help="of a network's training (default: the preset's)")
     add("--backbone", metavar="NAME", help="a timm model on Hugging Face, a folder, or none")
 
@@ -130,12 +135,17 @@ def _add_training(command: argparse.ArgumentParser) -> None:
 
 def _add_words(command: argparse._ActionsContainer, feature: str) -> None:
     add = command.add_argument
-    add("--feature", metavar="SPEC", help=f"such as heslap-sift,super-cspin (default: {feature})")
+    add(
+        "--feature",
+        metavar="SPEC",
+        help=f"such as heslap-sift,super-cspin (default: strip, or {feature} for k-means words)",
+    )
     add("--words", type=shared.at_least(1), metavar="K", help="per vocabulary (default: 1000)")
     add(
         "--vocabulary",
-        choices=["shared", "per-class"],
-        help="one for all classes, or one each as in the paper (default: shared)",
+        choices=["learned", "shared", "per-class"],
+        help="words tuned on the labels; or from k-means, for all classes or for each as in the "
+        "paper (default: learned, or shared if --feature is given)",
     )
     add("--C", type=shared.positive, help="the SVM's cost (default: chosen on held-out scans)")
     add(

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 
 from xraybow.core import boxes
-from xraybow.detection.cascade.augmentation import Augmenter, distorted
 from xraybow.detection.cascade.box_stage import BOX_DELTAS, SYMMETRIES, BoxFrames
 from xraybow.detection.cascade.config import BoxStageConfig
-from xraybow.detection.cascade.sampling import WeightedChoice, class_weights
-from xraybow.detection.cascade.stage import softmax
-from xraybow.detection.targets import Targets
 from xraybow.detection.view_fusion import ScoredBoxes
+from xraybow.encoding.voting.augmentation import Augmenter, distorted
+from xraybow.encoding.voting.sampling import WeightedChoice, class_weights
+from xraybow.encoding.voting.stage import softmax
+from xraybow.encoding.voting.targets import Targets
 from xraybow.encoding.word_model import Batch
 from xraybow.features import Frames
 from xraybow.features.packed_pyramids import PackedPyramids
@@ -87,9 +87,7 @@ class BoxSampler:
 
 def _without_ignored(proposals: ScoredBoxes, targets: Targets) -> ScoredBoxes:
     """Proposals on a difficult or unboxed object are neither right nor wrong."""
-    kept = np.ones(len(proposals.boxes), bool)
-    for region in targets.ignored:
-        kept &= ~boxes.inside(boxes.centres(proposals.boxes), region)
+    kept = ~boxes.inside_any(boxes.centres(proposals.boxes), targets.ignored)
     return ScoredBoxes(proposals.boxes[kept], proposals.scores[kept])
 
 

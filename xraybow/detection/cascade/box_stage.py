@@ -10,7 +10,7 @@ import numpy as np
 
 from xraybow.core import boxes
 from xraybow.detection.cascade.config import BoxStageConfig
-from xraybow.detection.cascade.stage import predict, softmax
+from xraybow.encoding.voting.stage import predict, softmax
 from xraybow.encoding.word_model import WordModel
 from xraybow.features.packed_pyramids import PackedPyramids
 
@@ -65,13 +65,13 @@ class BoxStage(NamedTuple):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Better boxes, and their `(n, classes)` probabilities."""
         for move in range(self.config.moves):
-            corners = self._look(pyramids, image, corners, np.array([-1 - move]))[0]
-        return self._look(pyramids, image, corners, np.arange(self.config.looks))
+            corners = self.look(pyramids, image, corners, np.array([-1 - move]))[0]
+        return self.look(pyramids, image, corners, np.arange(self.config.looks))
 
-    def _look(
+    def look(
         self, pyramids: PackedPyramids, image: int, corners: np.ndarray, symmetries: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The means over these symmetries."""
+        """`refine` in one step, as the means over these symmetries."""
         looks, count = len(symmetries), len(corners)
         frames = BoxFrames(np.tile(corners, (looks, 1)), symmetries.repeat(count))
         outputs = predict(

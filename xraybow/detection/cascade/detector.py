@@ -1,6 +1,6 @@
 """The default detector: a cascade of soft, oriented visual words."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -11,12 +11,14 @@ from xraybow.core import boxes
 from xraybow.core.boxes import Box
 from xraybow.core.errors import InputError, choose, require_positive
 from xraybow.core.scan import Scan, View
+from xraybow.detection.cascade.box_voting import MIN_SCORE
 from xraybow.detection.cascade.config import PRESETS, BoxStageConfig, StageConfig
 from xraybow.detection.pseudo_labels import ViewSearch, pseudo_label
 from xraybow.detection.view_fusion import SAME_INTERVAL_IOU, ScoredBoxes
 from xraybow.detection.viewwise import ViewwiseDetector
+from xraybow.screening.training import ROUGH_EFFORT
 
-_ROUGH_EFFORT = 0.3  # of a cascade that only finds hard clean bags, or boxes for other views
+_MEMORY = 7 * 2**29  # for the training images
 _LEAST_PSEUDO_LABEL_SCORE = 0.03
 _LEAST_BOXES_TO_RELEARN = 20
 
@@ -53,6 +55,7 @@ class CascadeDetector(ViewwiseDetector):
         The first that has a class finds it.
     """
 
+    least_threshold = MIN_SCORE
     _can_continue = True
 
     def __init__(
@@ -98,11 +101,12 @@ class CascadeDetector(ViewwiseDetector):
         self._train(scans, self.effort, seed, folder)
 
     def _learn_roughly(self, scans: Sequence[Scan], seed: int, folder: Path | None) -> None:
-        self._train(scans, self.effort * _ROUGH_EFFORT, seed, folder)
+        self._train(scans, self.effort * ROUGH_EFFORT, seed, folder)
 
     def _train(self, scans: Sequence[Scan], effort: float, seed: int, folder: Path | None) -> None:
-        from xraybow.detection.cascade.training import TrainingOptions, train_cascade
+        from xraybow.detection.cascade.training import train_cascade
         from xraybow.detection.cascade.warm_start import WarmStart
+        from xraybow.encoding.voting.training import TrainingOptions
 
         views = [view for scan in scans for view in scan.views if view.objects is not None]
         counts = {label: sum(len(view.boxes(label)) for view in views) for label in self.classes_}
@@ -116,7 +120,7 @@ class CascadeDetector(ViewwiseDetector):
         if earlier:
             start = WarmStart(earlier[0][0], earlier[0][1], learned)
             configs = start.configs(configs)
-        options = TrainingOptions(effort, seed, self.n_jobs, folder, start)
+        options = TrainingOptions(effort, _MEMORY, seed, self.n_jobs, folder, start and start.words)
         self.cascades_ = [(train_cascade(views, learned, configs, options), learned)]
         for cascade, labels in earlier:
             if kept.intersection(labels):
@@ -129,6 +133,16 @@ class CascadeDetector(ViewwiseDetector):
             found, shape = cascade.search(view)
             by_class = dict(zip(labels, found)) | by_class
         return [by_class[label] for label in self.classes_], shape
+
+    def _search_bands(
+        self, view: View, along: int, bands: Sequence[tuple[str, np.ndarray]]
+    ) -> Iterator[tuple[str, np.ndarray, float]]:
+        for cascade, labels in self.cascades_:
+            own = [(labels.index(label), interval) for label, interval in bands if label in labels]
+            bands = [band for band in bands if band[0] not in labels]
+            if own and cascade.box_stage:
+                for (number, _), found in zip(own, cascade.search_bands(view, along, own)):
+                    yield labels[number], *found
 
     def _explain(self, view: View, label: int, box: Box) -> np.ndarray:
         name = self.classes_[label]

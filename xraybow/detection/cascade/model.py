@@ -1,5 +1,6 @@
 """A trained cascade, applied to one view."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,14 +8,15 @@ import numpy as np
 from xraybow.core import boxes
 from xraybow.core.boxes import Box
 from xraybow.core.scan import View
-from xraybow.detection.canvas import Placement, Scales, canvas
-from xraybow.detection.cascade.box_coder import BOX_TERMS
 from xraybow.detection.cascade.box_stage import BoxStage
-from xraybow.detection.cascade.keypoints import KeypointDetector
+from xraybow.detection.cascade.box_voting import box_voting
+from xraybow.detection.cascade.guided_search import best_box_in_band
 from xraybow.detection.cascade.rescoring import best_candidates, rescore
-from xraybow.detection.cascade.stage import Stage, Votes, log_scales, run_stages
-from xraybow.detection.cascade.voting import box_voting
 from xraybow.detection.view_fusion import ScoredBoxes
+from xraybow.encoding.voting.box_coder import BOX_TERMS
+from xraybow.encoding.voting.canvas import Placement, Scales, canvas
+from xraybow.encoding.voting.keypoints import KeypointDetector
+from xraybow.encoding.voting.stage import Stage, Votes, log_scales, run_stages
 from xraybow.features.drawing import splat
 from xraybow.features.packed_pyramids import PackedPyramids
 
@@ -42,6 +44,20 @@ class CascadeModel(NamedTuple):
         shift = np.tile(self.label_shift, 2)
         placed = [ScoredBoxes(placement.to_image(own + shift), scores) for own, scores in found]
         return placed, placement.shape
+
+    def search_bands(
+        self, view: View, along: int, bands: Sequence[tuple[int, np.ndarray]]
+    ) -> list[tuple[np.ndarray, float]]:
+        """For each class's index and interval on the image's axis `along`, a box and its score."""
+        assert self.box_stage
+        (pyramids, placement), shift, found = self._canvas(view), np.tile(self.label_shift, 2), []
+        for label, interval in bands:
+            on_canvas = (placement.to_canvas(interval.repeat(2)) - shift)[along::2]
+            box, score = best_box_in_band(
+                self.stages, self.box_stage, pyramids, label, along, on_canvas
+            )
+            found.append((placement.to_image(box + shift), score))
+        return found
 
     def explain(self, view: View, label: int, box: Box) -> np.ndarray:
         """What each part of the image adds to the class's odds, in the last votes for this box."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from xraybow.core import boxes
 from xraybow.detection.cascade.box_stage import BoxStage
-from xraybow.detection.cascade.voting import MIN_SCORE
+from xraybow.detection.cascade.box_voting import MIN_SCORE
 from xraybow.detection.view_fusion import ScoredBoxes
 from xraybow.features.packed_pyramids import PackedPyramids
 
@@ -15,9 +15,10 @@ _CONFIDENT = 0.15
 _MOST_CANDIDATES = 500
 _REFINED_SHARE = 0.5  # in the mean of the refined box and the voted one
 _EPSILON = 0.003  # so that neither score can veto
-_DUPLICATE_IOU, _DUPLICATE_DECAY = 0.35, 0.1
+_DUPLICATE_IOU = 0.35
 _PART_SHARE = 0.8  # a box with this much of its area in a better one of its class is a part of it
-_RIVAL_IOU, _RIVAL_DECAY = 0.5, 0.35  # for another class on the same object
+_RIVAL_IOU = 0.5  # for another class on the same object
+_FAINT_IOU, _FAINT_SHARE = 0.2, 0.35  # for a box with under this share of its neighbour's score
 
 
 def rescore(
@@ -26,22 +27,15 @@ def rescore(
     """Each class's boxes and scores, best first. The box stage may change an object's class."""
     corners, voted_scores = best_candidates(voted, stage.config.candidates)
     refined, probabilities = stage.refine(pyramids, image, corners)
-    return combine(corners, voted_scores, refined, probabilities, stage.config.weight)
-
-
-def combine(
-    corners: np.ndarray,
-    voted_scores: np.ndarray,
-    refined: np.ndarray,
-    probabilities: np.ndarray,
-    weight: float,
-) -> list[ScoredBoxes]:
-    """A weighted mean of the two boxes, and a geometric one of the two `(n, classes)` scores."""
-    corners = corners + _REFINED_SHARE * (refined - corners)
+    corners, weight = corners + _REFINED_SHARE * (refined - corners), stage.config.weight
     scores = (voted_scores + _EPSILON) ** (1 - weight) * (probabilities + _EPSILON) ** weight
+    scores = (scores - _EPSILON).clip(0, 1)
+    scores[scores <= MIN_SCORE] = 0
+    # A suppressed box falls under every threshold, but may still add to the recall.
+    scores[_suppressed(corners, scores)] *= MIN_SCORE
     found = []
-    for own in _soft_nms(corners, (scores - _EPSILON).clip(0, 1)).T:
-        best = np.argsort(-own, kind="stable")[: (own > MIN_SCORE).sum()]
+    for own in scores.T:
+        best = np.argsort(-own, kind="stable")[: np.count_nonzero(own)]
         found.append(ScoredBoxes(corners[best], own[best]))
     return found
 
@@ -74,12 +68,12 @@ def nms(
     return np.array(leaders, np.intp), groups
 
 
-def _soft_nms(corners: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Lower the `(n, classes)` scores of second boxes and second classes on one object."""
+def _suppressed(corners: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Which of the `(n, classes)` scores are of a second box or a second class on one object."""
     ious, areas = boxes.iou(corners[:, None], corners), boxes.sizes(corners).prod(axis=1)
-    shared = ious / (1 + ious) * (areas[:, None] + areas)
-    overlapping = (ious > _DUPLICATE_IOU) | (shared > _PART_SHARE * areas[:, None])
+    is_part = boxes.intersection(corners[:, None], corners) > _PART_SHARE * areas[:, None]
+    overlapping = (ious > _DUPLICATE_IOU) | is_part
     best_duplicate = (overlapping[..., None] * scores).max(axis=1, initial=0)
-    best_rival = ((ious > _RIVAL_IOU) * scores.max(axis=1)).max(axis=1, initial=0)[:, None]
-    decays = np.where(scores < best_rival, _RIVAL_DECAY, 1)
-    return scores * np.where(scores < best_duplicate, _DUPLICATE_DECAY, decays)
+    shares = np.where(ious > _RIVAL_IOU, 1, _FAINT_SHARE * (ious > _FAINT_IOU))
+    best_rival = (shares * scores.max(axis=1)).max(axis=1, initial=0)[:, None]
+    return scores < np.maximum(best_duplicate, best_rival)

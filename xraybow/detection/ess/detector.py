@@ -15,24 +15,28 @@ from xraybow.core.scan import Detection, Scan, View
 from xraybow.detection.base import Detector
 from xraybow.detection.ess.imputing import impute
 from xraybow.detection.ess.locating import SEARCHES, Locator
+from xraybow.detection.ess.size_limits import learn_limits
 from xraybow.detection.ess.training import DEFAULT_C, ClassTrainer
-from xraybow.encoding import Words, fit_encoder
+from xraybow.encoding import Words
 from xraybow.features.drawing import splat
+from xraybow.word_based import WordBasedModel
 
 
-class SubwindowDetector(Detector):
+class SubwindowDetector(Detector, WordBasedModel):
     """A structural SVM per class, with branch-and-bound search in one view or in all.
 
     Parameters
     ----------
-    feature : str
-        The points and descriptors, as for `BagOfWords`.
+    feature : str, optional
+        The points and descriptors, as for `BagOfWords`. By default `strip` with learned words,
+        and `sift+cspin` with those of k-means.
     n_words : int
         The size of each vocabulary.
     per_class : bool
-        One dictionary for each class, as in the paper, instead of one for all.
+        One k-means dictionary for each class, as in the paper, instead of one for all.
     C : float, optional
-        The cost of each example's slack. By default it is chosen on held-out scans.
+        The cost of each example's slack. By default it is chosen on held-out scans, or with
+        learned words falls as the objects grow in number.
     search : {"exact", "approximate", "single"}
         How several views are searched: exactly, by the paper's approximation, or each singly.
     step_mm : float
@@ -52,6 +56,10 @@ class SubwindowDetector(Detector):
         Seeds the training.
     cache : str or path-like, optional
         A folder in which vocabularies and words are kept for later runs.
+    learned : bool, optional
+        Tune the words on the labels. By default, unless `feature` or `per_class` is given.
+    effort : float
+        Scales the length of that tuning.
 
     Attributes
     ----------
@@ -66,9 +74,11 @@ class SubwindowDetector(Detector):
        regression", ECCV 2008.
     """
 
+    _k_means_feature = "sift+cspin"
+
     def __init__(
         self,
-        feature: str = "sift+cspin",
+        feature: str | None = None,
         n_words: int = 1000,
         per_class: bool = False,
         C: float | None = None,
@@ -81,6 +91,8 @@ class SubwindowDetector(Detector):
         n_jobs: int = -1,
         random_state: int | None = 0,
         cache: str | PathLike | None = None,
+        learned: bool | None = None,
+        effort: float = 1.0,
     ) -> None:
         self.feature = feature
         self.n_words = n_words
@@ -95,22 +107,26 @@ class SubwindowDetector(Detector):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.cache = cache
+        self.learned = learned
+        self.effort = effort
 
     def _check_settings(self) -> None:
         super()._check_settings()
         require_known("search", self.search, SEARCHES)
-        for name in ("n_words", "C", "step_mm", "max_detections", "spacing"):
+        for name in ("step_mm", "max_detections"):
             require_positive(name, getattr(self, name))
 
     def _learn(self, scans: Sequence[Scan], seed: int, folder: Path | None) -> None:
         unplaced = any(len(scan.views) > 1 and not scan.geometry.views for scan in scans)
         if self.search == "approximate" and unplaced:
             raise InputError("the approximate search needs a geometry with every view's projection")
-        self.encoder_ = fit_encoder(self, scans)
-        self.fit_words(scans, self.encode(scans), folder)
+        held = self._fit_encoder(scans, seed, folder)
+        self.fit_words(held, self.encode(held), folder, scans)
 
     def _learn_roughly(self, scans: Sequence[Scan], seed: int, folder: Path | None) -> None:
-        self.set_params(C=self.C or DEFAULT_C)._learn(scans, seed, folder)
+        if not self._learns_words:
+            self.set_params(C=self.C or DEFAULT_C)
+        super()._learn_roughly(scans, seed, folder)
 
     def encode(self, scans: Sequence[Scan]) -> list[list[Words]]:
         """The words of every view, which serve any search and any C."""
@@ -121,20 +137,27 @@ class SubwindowDetector(Detector):
         scans: Sequence[Scan],
         words: Sequence[Sequence[Words]],
         checkpoints: str | PathLike | None = None,
+        all_scans: Sequence[Scan] = (),
     ) -> Self:
-        """Learn only the structural SVMs, from scans that were already encoded."""
+        """Learn only the structural SVMs, from scans that were already encoded.
+
+        The objects' sizes and number come from `all_scans`, if these are only a part of them.
+        """
         best_only = partial(Locator.locate, search=self.search, count=1, step_mm=self.step_mm)
-        views = [view for scan in scans for view in scan.views]
+        all_scans = all_scans or scans
+        views = [view for scan in all_scans for view in scan.views]
         most = max(len(view.boxes(label)) for view in views for label in self.classes_)
         self.max_detections_ = self.max_detections or most + 2
         self.models_ = []
         for number, label in enumerate(self.classes_):
-            boxed = scans
+            boxed, limits = scans, learn_limits(all_scans, label, self.encoder_)
             if any(scan.partly_annotated for scan in scans):
-                first = ClassTrainer(label, scans, words, self.encoder_).rough_locator()
+                first = ClassTrainer(label, scans, words, self.encoder_, limits).rough_locator()
                 boxed = [impute(scan, each, first) for scan, each in zip(scans, words)]
+                if all_scans is scans:
+                    limits = learn_limits(boxed, label, self.encoder_)
             path = Path(checkpoints, f"{number}.zip") if checkpoints else None
-            trainer = ClassTrainer(label, boxed, words, self.encoder_, path)
+            trainer = ClassTrainer(label, boxed, words, self.encoder_, limits, path)
             self.models_.append(trainer.train(self.C, best_only))
         return self
 
@@ -148,9 +171,9 @@ class SubwindowDetector(Detector):
         return maps
 
     def cost(self, view: View) -> tuple[int, None]:
-        vocabularies = (each for own in self.encoder_.dictionaries_ for each in own)
-        words = sum(each.axes_.size + each.scorer_.size for each in vocabularies)
-        return words + sum(model.weights.size for model in self.models_), None
+        return self.encoder_.n_parameters() + sum(
+            model.weights.size for model in self.models_
+        ), None
 
     def _detect(self, scan: Scan, searches: Sequence[str]) -> list[list[Detection]]:
         words = self._encode(scan)
@@ -166,14 +189,19 @@ class SubwindowDetector(Detector):
             detection
             for label in self.classes_
             for detection in self.locator(label).locate(
-                scan, words, search, self.max_detections_, self.step_mm
+                scan,
+                words,
+                search,
+                self.max_detections_,
+                self.step_mm,
+                self._weights_of_views(label, [1] * len(words)),
             )
         ]
 
     def locator(self, label: str) -> Locator:
         """The weights and limits of one class."""
         model = self.models_[self.classes_.index(label)]
-        dictionary, cell = self.encoder_.dictionary_of(label), self.encoder_.spacing_
+        dictionary, cell = self.encoder_.dictionary_of(label), self.encoder_.cell_
         return Locator(label, dictionary, model.weights, model.bias, model.limits, cell)
 
     def _encode(self, scan: Scan) -> list[Words]:

@@ -44,14 +44,18 @@ class Locator:
         search: str,
         count: int,
         step_mm: float,
+        view_weights: np.ndarray | None = None,
     ) -> list[Detection]:
-        """Up to `count` objects. One seen in several views scores the mean of its boxes."""
+        """Up to `count` objects. One seen in several views scores its boxes' weighted mean."""
         if len(words) > len(self.limits):
             raise InputError(
                 f"scan {scan.name} has {len(words)} views, and the model knows {len(self.limits)}"
             )
         views = [self.points(each) for each in words]
         singly = search == "single" or len(views) == 1
+        if view_weights is not None and not singly:
+            for view, weight in zip(views, view_weights / view_weights.mean()):
+                view.weights[:] *= weight
         groups = [[v] for v in range(len(views))] if singly else [list(range(len(views)))]
         detections = []
         for group in groups:

@@ -111,22 +111,21 @@ def _on_grid(example: Example, cell: int) -> tuple[np.ndarray, ...]:
     """The example's cells and bins, its grid's (width, height), and its true box in cells."""
     xy, bins, truth, ignored = example
     if len(ignored):
-        kept = ~np.any([boxes.inside(xy, box) for box in ignored], axis=0)
+        kept = ~boxes.inside_any(xy, ignored)
         if truth is not None:
             kept |= boxes.inside(xy, truth)
         xy, bins = xy[kept], bins[kept]
     cells = (xy.T // cell).astype(np.int32, order="C")
-    # Empty belt would let a box gain loss for nothing, so the grid ends with the bag.
-    origin, size = np.zeros(2, np.intp), np.ones(2, np.intp)
-    if cells.size:
-        origin = cells.min(axis=1)
-        cells -= origin[:, None]
-        size = cells.max(axis=1) + 1
-    box = np.zeros(4, np.intp)
+    box, covered = np.zeros(4, np.intp), cells
     if truth is not None:
-        corners = snap_to_cells(truth, cell).reshape(2, 2) - origin
-        box = snap_to_cells(corners.clip(0, [size - 1, size]).reshape(4), 1)
-    return cells.T.astype(np.uint16), bins, size, box
+        box = snap_to_cells(truth, cell)
+        covered = np.column_stack([cells, box[:2], box[2:] - 1])
+    if not covered.size:
+        return cells.T.astype(np.uint16), bins, np.ones(2, np.intp), box
+    # Empty belt would let a box gain loss for nothing, so the grid ends with the bag.
+    origin = covered.min(axis=1)
+    box = box if truth is None else box - np.tile(origin, 2)
+    return (cells.T - origin).astype(np.uint16), bins, covered.max(axis=1) + 1 - origin, box
 
 
 @compiled

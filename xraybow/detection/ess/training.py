@@ -1,5 +1,6 @@
 """Training one class: its examples, its C, and checkpoints on the way."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,17 +12,18 @@ from xraybow._runtime.parallel import parallel_map
 from xraybow.core.scan import Detection, Scan
 from xraybow.detection.ess.locating import Locator
 from xraybow.detection.ess.problem import Example, LocalisationProblem
-from xraybow.detection.ess.size_limits import learn_limits
 from xraybow.encoding import BagOfWords, Words
 from xraybow.evaluation import rank_detections
 from xraybow.evaluation.folds import assign_folds, group_numbers
 from xraybow.search import SizeLimits
 from xraybow.ssvm import NSlackSVM
 
-C_STEPS = (0.3, 1.0, 3.0, 10.0)
+_C_STEPS = (0.3, 1.0, 3.0, 10.0)
 DEFAULT_C = 1.0
-"""Where there are too few scans to hold some out."""
-_FOLDS = 4
+"""For k-means words, unless held-out scans speak for another."""
+_LEARNED_WORDS_COST = 150  # C times the number of objects
+_FOLDS, _ENOUGH_OBJECTS = 4, 200  # folds are held out in turn until they have this many
+_LEAST_GAIN = 0.01  # in AP, for another C
 _TOLERANCE = 0.02
 _ROUGH_TOLERANCE = 0.1  # enough to compare values of C
 
@@ -53,18 +55,22 @@ class ClassTrainer:
         scans: Sequence[Scan],
         words: Sequence[Sequence[Words]],
         encoder: BagOfWords,
+        limits: list[SizeLimits],
         checkpoint: Path | None = None,
     ) -> None:
         self._label, self._scans, self._words = label, scans, words
-        self._dictionary, self._cell = encoder.dictionary_of(label), encoder.spacing_
+        self._dictionary, self._cell = encoder.dictionary_of(label), encoder.cell_
         self._n_jobs, self._checkpoint = encoder.n_jobs, checkpoint
-        self._limits = learn_limits(scans, label, self._cell)
+        self._limits = limits
         owners, examples = zip(*self._examples())
         self._owners = np.array(owners)
         self._problem = LocalisationProblem(examples, self._cell, encoder.n_bins_)
         self._learner = NSlackSVM(self._problem, self._n_jobs)
         holds = np.array([bool(scan.holds(label)) for scan in scans])
         self._folds = assign_folds(holds, _FOLDS, encoder.random_state, group_numbers(scans))
+        self._objects = max(sum(example.truth is not None for example in examples), 1)
+        # The few weights of learned words need the same regularisation on any data.
+        self._fixed_c = _LEARNED_WORDS_COST / self._objects if encoder.learned else None
         self._held_out_ap: dict[str, float] = {}
         if checkpoint is not None:
             self._fingerprint = f"{self._problem.fingerprint()} {encoder.random_state}"
@@ -72,14 +78,16 @@ class ClassTrainer:
 
     def train(self, C: float | None, locate: Locate) -> ClassModel:
         """Learn the weights. Without a `C`, choose one that suits the search `locate`."""
-        C = C or self._choose_c(locate)
+        C = C or self._fixed_c or self._choose_c(locate)
         final = self._fit(C, np.ones(len(self._scans), bool), _TOLERANCE)
         curves = self._learner.primal_curve, self._learner.dual_curve
         return ClassModel(final.weights, final.bias, self._limits, C, *curves)
 
     def rough_locator(self) -> Locator:
         """A quick model from all the scans."""
-        return self._fit(DEFAULT_C, np.ones(len(self._scans), bool), _ROUGH_TOLERANCE)
+        return self._fit(
+            self._fixed_c or DEFAULT_C, np.ones(len(self._scans), bool), _ROUGH_TOLERANCE
+        )
 
     def _examples(self) -> Iterator[tuple[int, Example]]:
         for index, (scan, words) in enumerate(zip(self._scans, self._words)):
@@ -101,22 +109,32 @@ class ClassTrainer:
         return Locator(self._label, self._dictionary, weights, bias, self._limits, self._cell)
 
     def _choose_c(self, locate: Locate) -> float:
-        """Raise C until AP on a held-out fold falls."""
+        """From the default, raise C while held-out AP clearly gains; or else lower it likewise."""
         if self._folds is None:
             return DEFAULT_C
-        held_out = np.flatnonzero(self._folds == 0).tolist()
-        best, best_ap = C_STEPS[0], -1.0
-        for C in C_STEPS:
-            if str(C) not in self._held_out_ap:
-                locator = self._fit(C, self._folds != 0, _ROUGH_TOLERANCE)
+        best, start = DEFAULT_C, _C_STEPS.index(DEFAULT_C)
+        for steps in (_C_STEPS[start + 1 :], _C_STEPS[:start][::-1]):
+            for C in steps:
+                if self._validate(best, locate) + _LEAST_GAIN > self._validate(C, locate):
+                    break
+                best = C
+            if best != DEFAULT_C:
+                break
+        return best
+
+    def _validate(self, C: float, locate: Locate) -> float:
+        """The mean AP of the held-out folds. On one small fold, chance would choose C."""
+        if str(C) not in self._held_out_ap:
+            precisions = []
+            for fold in range(min(math.ceil(_FOLDS * _ENOUGH_OBJECTS / self._objects), _FOLDS)):
+                held_out = np.flatnonzero(self._folds == fold).tolist()
+                locator = self._fit(C, self._folds != fold, _ROUGH_TOLERANCE)
                 found = self._search(held_out, locator, locate)
                 ranking = rank_detections([self._scans[i] for i in held_out], found, self._label)
-                self._held_out_ap[str(C)] = ranking.average_precision()
-                self._save()
-            if self._held_out_ap[str(C)] < best_ap:
-                break
-            best, best_ap = C, self._held_out_ap[str(C)]
-        return best
+                precisions.append(ranking.average_precision())
+            self._held_out_ap[str(C)] = float(np.nan_to_num(precisions).mean())
+            self._save()
+        return self._held_out_ap[str(C)]
 
     def _search(
         self, members: list[int], locator: Locator, locate: Locate

@@ -6,9 +6,9 @@ import numpy as np
 
 from xraybow._runtime.jit import compiled
 from xraybow.core import boxes
-from xraybow.detection.canvas import OBJECT_SIZE
-from xraybow.detection.cascade.box_coder import BOX_TERMS, BoxCoder, long_axes
-from xraybow.detection.cascade.config import StageConfig
+from xraybow.encoding.voting.box_coder import BOX_TERMS, BoxCoder, long_axes
+from xraybow.encoding.voting.canvas import OBJECT_SIZE
+from xraybow.encoding.voting.config import StageConfig
 from xraybow.encoding.word_model import WordModel
 from xraybow.features import Frames
 from xraybow.features.packed_pyramids import PackedPyramids

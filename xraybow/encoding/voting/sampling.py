@@ -8,21 +8,19 @@ import numpy as np
 
 from xraybow.core import boxes
 from xraybow.core.errors import InputError
-from xraybow.detection.canvas import OBJECT_SIZE
-from xraybow.detection.cascade.augmentation import Augmenter, distorted
-from xraybow.detection.cascade.box_coder import BOX_TERMS, BoxCoder
-from xraybow.detection.cascade.config import StageConfig
-from xraybow.detection.cascade.stage import log_scales, mirrored, softmax
-from xraybow.detection.targets import EDGE, Targets
+from xraybow.encoding.voting.augmentation import Augmenter, jittered
+from xraybow.encoding.voting.box_coder import BOX_TERMS, BoxCoder
+from xraybow.encoding.voting.canvas import OBJECT_SIZE
+from xraybow.encoding.voting.config import StageConfig
+from xraybow.encoding.voting.stage import log_scales, softmax
+from xraybow.encoding.voting.targets import EDGE, Targets
 from xraybow.encoding.word_model import Batch
 from xraybow.features import Frames
 from xraybow.features.packed_pyramids import PackedPyramids
 
-_POSITIVE_SHARE = 0.35
-_BOX_LOSS_WEIGHT = 1.5
+_POSITIVE_SHARE = 0.4
 _CENTRE, _FRINGE = 0.25, 0.4  # offsets between which a frame fades as an example of its object
 _SCALE_TOLERANCE = 0.7  # octaves between a frame's size and that of an object that it learns
-_SHIFT, _TURN = 1.0, 0.06  # standard deviations
 
 
 class Candidates(NamedTuple):
@@ -89,28 +87,28 @@ class BatchSampler:
         """The positive frames come first."""
         config, positives = self.config, self._positives.draw(int(count * _POSITIVE_SHARE), rng)
         chosen = np.concatenate([positives, self._negatives.draw(count - len(positives), rng)])
-        shift = rng.normal(0, config.jitter * _SHIFT, (2, count))
-        turn = rng.normal(0, config.jitter * _TURN, count)
-        log_size, log_aspect = rng.normal(0, config.stretch, (2, count))
-        stretch = np.exp([log_size + log_aspect / 2, log_size - log_aspect / 2])
-        maps = distorted(self._maps[chosen], shift, turn, stretch)
-        maps = mirrored(maps, rng.integers(4, size=count))
+        maps = jittered(self._maps[chosen], config, rng)
         images, objects = self._images[chosen], self._objects[positives]
         descriptors = self._augmenter.describe(config.strip, images, maps, config.clutter, rng)
         # A frame that grows shows what it would if its object shrank.
         context = log_scales(self._maps[chosen])
         coder = BoxCoder(maps[: len(positives)])
-        truth = partial(_loss_gradient, coder, self._boxes[objects], self._labels[objects])
-        return Batch(descriptors, context, truth)
+        truth = self._boxes[objects], self._labels[objects]
+        gradient = partial(_loss_gradient, config.box_loss_weight, coder, *truth)
+        return Batch(descriptors, context, gradient)
 
 
 def _loss_gradient(
-    coder: BoxCoder, true_boxes: np.ndarray, labels: np.ndarray, outputs: np.ndarray
+    box_weight: float,
+    coder: BoxCoder,
+    true_boxes: np.ndarray,
+    labels: np.ndarray,
+    outputs: np.ndarray,
 ) -> np.ndarray:
     """Of the classes' cross-entropy, and of the positive frames' box loss."""
     positives, gradient = len(labels), np.zeros_like(outputs)
     terms = outputs[:BOX_TERMS, :positives]
-    gradient[:BOX_TERMS, :positives] = _BOX_LOSS_WEIGHT * coder.loss_gradient(terms, true_boxes)
+    gradient[:BOX_TERMS, :positives] = box_weight * coder.loss_gradient(terms, true_boxes)
     gradient[BOX_TERMS:] = softmax(outputs[BOX_TERMS:])
     gradient[BOX_TERMS + 1 + labels, np.arange(positives)] -= 1
     gradient[BOX_TERMS, positives:] -= 1

@@ -9,14 +9,15 @@ import numpy as np
 
 from xraybow._runtime.jit import compiled
 from xraybow.core.boxes import diagonals
-from xraybow.detection.canvas import OBJECT_SIZE
-from xraybow.detection.targets import Targets, offsets
+from xraybow.encoding.voting.canvas import OBJECT_SIZE
+from xraybow.encoding.voting.targets import Targets, offsets
 from xraybow.features import Frames
 from xraybow.features.blurring import blur
 from xraybow.features.packed_pyramids import PackedPyramids
 from xraybow.features.strips import LUMA
 
-_SPACING = 6
+SPACING = 6
+"""In the pixels of a level."""
 _NOISE = 1.0  # the salience of an empty belt
 _EDGE_WEIGHT = 1.5
 _STRONG_EDGE = 8  # beyond this an edge's weight in the direction grows only slowly
@@ -36,8 +37,8 @@ class KeypointDetector(NamedTuple):
         cls, levels: int, pyramids: PackedPyramids, targets: Sequence[Targets]
     ) -> "KeypointDetector":
         """With half the salience that leaves nearly every object a few central points."""
-        lenient, needed = cls(levels, _SPACING, _NOISE), defaultdict[int, list[float]](list)
-        for image, (corners, labels, _) in enumerate(targets):
+        lenient, needed = cls(levels, SPACING, _NOISE), defaultdict[int, list[float]](list)
+        for image, (corners, labels, *_) in enumerate(targets):
             if all(len(needed[label]) >= _SURVEYED_OBJECTS for label in labels):
                 continue
             frames, salience = lenient.detect(pyramids, image)
@@ -47,8 +48,8 @@ class KeypointDetector(NamedTuple):
                 central = (offsets(frames.xy, box) < _CENTRAL_OFFSET) & (frame_levels == level)
                 strongest = np.sort(salience[central])[-_CENTRAL_POINTS:]
                 needed[label].append(strongest[0] if len(strongest) else 0)
-        weakest = min(np.percentile(each, 1) for each in needed.values())
-        return cls(levels, _SPACING, float(max(weakest / 2, _NOISE)))
+        weakest = min((np.percentile(each, 1) for each in needed.values()), default=0)
+        return cls(levels, SPACING, float(max(weakest / 2, _NOISE)))
 
     def detect(self, pyramids: PackedPyramids, image: int) -> tuple[Frames, np.ndarray]:
         """The frames, whose scale is the size of their level's pixels, and their salience."""

@@ -5,11 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from xraybow.core import boxes
-from xraybow.detection.targets import Targets
+from xraybow.encoding.voting.config import StageConfig
+from xraybow.encoding.voting.stage import mirrored
+from xraybow.encoding.voting.targets import Targets
 from xraybow.features import Frames
 from xraybow.features.packed_pyramids import PackedPyramids
 from xraybow.features.strips import Strip
 
+_SHIFT, _TURN = 1.0, 0.06  # standard deviations
 _GAIN, _COLOUR_GAIN = 0.15, 0.05  # standard deviations of the logarithm
 _MOST_CLUTTER_GAIN, _CLUTTER_SHIFT = 0.8, 20
 _CLUTTER_CLEARANCE = 40  # from any object, in the frame's units
@@ -63,6 +66,16 @@ class Augmenter:
         centres = self._xy[sites] + rng.normal(0, _CLUTTER_SHIFT, (count, 2))
         gains = used * rng.uniform(0, _MOST_CLUTTER_GAIN, count)
         return self._images[sites], np.dstack([linear, centres]), np.tile(gains[:, None], 3)
+
+
+def jittered(maps: np.ndarray, config: StageConfig, rng: np.random.Generator) -> np.ndarray:
+    """Each frame shifted, turned, stretched and mirrored at random."""
+    count = len(maps)
+    shift = rng.normal(0, config.jitter * _SHIFT, (2, count))
+    turn = rng.normal(0, config.jitter * _TURN, count)
+    log_size, log_aspect = rng.normal(0, config.stretch, (2, count))
+    stretch = np.exp([log_size + log_aspect / 2, log_size - log_aspect / 2])
+    return mirrored(distorted(maps, shift, turn, stretch), rng.integers(4, size=count))
 
 
 def distorted(

@@ -11,16 +11,14 @@ import numpy as np
 from xraybow._runtime.parallel import parallel_stream
 from xraybow.core import boxes
 from xraybow.core.scan import View
-from xraybow.detection.canvas import Scales, canvas
-from xraybow.detection.cascade.keypoints import KeypointDetector
-from xraybow.detection.cascade.sampling import Candidates
-from xraybow.detection.cascade.stage import Stage, Votes
-from xraybow.detection.targets import EDGE, Targets
+from xraybow.encoding.voting.canvas import Scales, canvas
+from xraybow.encoding.voting.keypoints import KeypointDetector
+from xraybow.encoding.voting.sampling import Candidates
+from xraybow.encoding.voting.stage import Stage, Votes
+from xraybow.encoding.voting.targets import EDGE, Targets
 from xraybow.features import Frames
 from xraybow.features.packed_pyramids import PackedPyramids
 
-MEMORY = 7 * 2**29
-"""Training uses as many views as fit in this many bytes on their canvases."""
 _BACKGROUND_FRAMES, _OBJECT_FRAMES = 2_000_000, 8_000_000  # for the first stage, in all
 _MOST_SURVIVORS = 2_000_000
 _RESCUED, _RESCUE_OFFSET = 4, 0.3
@@ -36,8 +34,15 @@ class TrainingSet(NamedTuple):
 
     @classmethod
     def load(
-        cls, views: Sequence[View], classes: Sequence[str], scales: Scales, seed: int, n_jobs: int
+        cls,
+        views: Sequence[View],
+        classes: Sequence[str],
+        scales: Scales,
+        memory: int,
+        seed: int,
+        n_jobs: int,
     ) -> "TrainingSet":
+        """As many of the views as fit in `memory` bytes on their canvases."""
         views, targets = _rare_classes_first(views, seed), []
         canvases = parallel_stream(partial(canvas, scales=scales), views, n_jobs, "reading", True)
 
@@ -46,7 +51,7 @@ class TrainingSet(NamedTuple):
                 targets.append(Targets.of(view, classes, placement))
                 yield pyramid
 
-        return cls(PackedPyramids.of(pyramids(), MEMORY), targets)
+        return cls(PackedPyramids.of(pyramids(), memory), targets)
 
     def checksum(self) -> int:
         labels = b"".join(array.tobytes() for each in self.targets for array in each)
@@ -63,6 +68,12 @@ class TrainingSet(NamedTuple):
         frames = frames[np.random.default_rng(image).random(len(frames)) < shares]
         # The sampler takes the root of this, so busy images keep their weight.
         return Candidates(frames, np.full(len(frames), background_share**-2, np.float32))
+
+    def salient_candidates(self, keypoints: KeypointDetector, image: int) -> Candidates:
+        """Where there are no boxes: threats are dense, so the most salient frames count most."""
+        frames, salience = keypoints.detect(self.pyramids, image)
+        best = np.argsort(-salience, kind="stable")[: _BACKGROUND_FRAMES // len(self.targets) + 1]
+        return Candidates(frames[best], (salience[best] / salience.max(initial=1)) ** 4)
 
     def survivors(self, stage: Stage, image: int, frames: Frames) -> Votes:
         """The votes that the stage passes on, and each object's best few even if it does not."""
@@ -85,12 +96,11 @@ class TrainingSet(NamedTuple):
         """
         errors = [np.zeros(2)]
         for targets, own in zip(self.targets, votes):
+            centres = boxes.centres(own.boxes)
             for box in targets.boxes:
                 weights = own.objectness * (boxes.iou(own.boxes, box) > _MATCHED_IOU)
                 if weights.any():
-                    errors.append(
-                        boxes.centres(box) - np.average(boxes.centres(own.boxes), 0, weights)
-                    )
+                    errors.append(boxes.centres(box) - np.average(centres, 0, weights))
         median_variance = np.pi / 2 * np.var(errors, axis=0) / len(errors)
         return np.median(errors, axis=0) * _SHIFT_PRIOR**2 / (_SHIFT_PRIOR**2 + median_variance)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from xraybow.core import boxes
 from xraybow.core.scan import View
-from xraybow.detection.canvas import OBJECT_SIZE, Placement
+from xraybow.encoding.voting.canvas import OBJECT_SIZE, Placement
 from xraybow.features import Frames
 
 EDGE = 0.5
@@ -18,18 +18,25 @@ _OUTSIDE_PENALTY = 9  # so that any box that holds a point wins it
 
 
 class Targets(NamedTuple):
-    """`labels` index the detector's classes. `ignored` boxes are not background."""
+    """`labels` index the detector's classes. `ignored` boxes are not background.
+
+    `holds` is 1 for each class in the view, with or without a box, 0 for each that is not, and NaN
+    for one that is only there as a difficult object.
+    """
 
     boxes: np.ndarray
     labels: np.ndarray
     ignored: np.ndarray
+    holds: np.ndarray
 
     @classmethod
     def of(cls, view: View, classes: Sequence[str], placement: Placement) -> "Targets":
         found = [view.boxes(label) for label in classes]
         labels = np.repeat(np.arange(len(classes)), list(map(len, found)))
         ignored = np.vstack([view.ignored(label) for label in classes])
-        return cls(placement.to_canvas(np.vstack(found)), labels, placement.to_canvas(ignored))
+        ignored = np.minimum(ignored, placement.shape[::-1] * 2)  # "anywhere" has no centre
+        true, ignored = placement.to_canvas(np.vstack(found)), placement.to_canvas(ignored)
+        return cls(true, labels, ignored, np.array(list(map(view.holds, classes)), float))
 
     def match(self, frames: Frames) -> tuple[np.ndarray, np.ndarray]:
         """Each frame's nearest object and its offset from it, which is NaN if it is ignored."""

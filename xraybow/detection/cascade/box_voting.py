@@ -10,9 +10,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from xraybow._runtime.jit import compiled_fastmath, inline
-from xraybow.detection.cascade.config import StageConfig
-from xraybow.detection.cascade.stage import Votes
 from xraybow.detection.view_fusion import ScoredBoxes
+from xraybow.encoding.voting.config import StageConfig
+from xraybow.encoding.voting.stage import Votes
 
 MIN_SCORE = 0.001
 _SAME_OBJECT_IOU = 0.5

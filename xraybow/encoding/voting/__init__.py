@@ -1,0 +1,1 @@
+"""Stages of learned words in which each keypoint votes for a class and a box."""
