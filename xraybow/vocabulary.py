@@ -248,7 +248,7 @@ def require_count(name: str, value: object) -> None:
         raise InputError(f"{name} must be a positive whole number, not {value!r}")
 
 
-def _checked(descriptors: np.ndarray) -> np.ndarray:
+def _checked(descriptors: Descriptors) -> np.ndarray:
     descriptors = np.asarray(descriptors, np.float32)
     if descriptors.ndim != 2 or not np.isfinite(descriptors).all():
         raise InputError("descriptors must be a 2D array without NaN or infinite values")

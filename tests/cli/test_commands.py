@@ -13,7 +13,7 @@ from xraybow.classification import MULTIVIEW
 from xraybow.cli import main
 from xraybow.kernels import KERNELS
 
-QUICK = ["--words", "40", "--spacing", "20", "--overlays", "1"]
+QUICK = ["--vocabulary", "shared", "--words", "40", "--spacing", "20", "--overlays", "1"]
 
 
 def run(*arguments):

@@ -313,7 +313,18 @@ def test_a_model_of_the_last_release_screens(tmp_path, name):
 def test_a_cluster_gives_the_local_results_though_a_worker_dies(small_set, one_view, tmp_path):
     distributed = pytest.importorskip("distributed", reason="the dask extra is not installed")
     folder = copies(small_set, tmp_path / "in", "test-*_0.png", times=12)
-    classify = ["classify", "--data", small_set, "--views", 1, "--words", 30, "--no-cache"]
+    classify = [
+        "classify",
+        "--data",
+        small_set,
+        "--views",
+        1,
+        "--feature",
+        "cspin",
+        "--words",
+        30,
+        "--no-cache",
+    ]
     assert run("predict", one_view, folder, "--out", tmp_path / "local") == 0
     assert run(*classify, "--out", tmp_path / "local") == 0
     settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
@@ -383,7 +394,7 @@ def test_the_cache_is_bounded_and_can_be_shared(tmp_path, monkeypatch):
 
 def test_folds_score_every_scan_once(small_set, tmp_path):
     common = ["--data", small_set, "--views", 1, "--folds", 2, "--out", tmp_path, "--overlays", 1]
-    assert run("classify", *common, "--words", 30) == 0
+    assert run("classify", *common, "--feature", "cspin", "--words", 30) == 0
     assert len({row["scan"] for row in rows(tmp_path, "scores.csv")}) == 28
     assert run("detect", *common, "--preset", "fast", "--effort", 0.05) == 0
     positives = json.loads((tmp_path / "metrics.json").read_text())["positives"]

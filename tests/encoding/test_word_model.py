@@ -121,6 +121,6 @@ def test_training_learns_what_no_linear_model_can(rng, part_words):
         return Batch(halves.astype("f"), np.zeros((1, count)), lambda out: out - signs.prod(0, "f"))
 
     model = WordModel.initial(sample(rng, 200), LAYOUT, part_words, 4, 30, 1, rng)
-    model = train_words(model, sample, 300, 0, [0], n_jobs=1)
+    model = train_words(model, sample, 32, 300, 0, [0], n_jobs=1)
     descriptors, context, errors = sample(rng, 200)
     assert np.abs(errors(model.outputs(descriptors, context))).max() < 1

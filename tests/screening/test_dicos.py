@@ -1,3 +1,8 @@
+import json
+import os
+import subprocess
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -14,7 +19,16 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:pydicom")
 
 @pytest.fixture
 def toolkit():
-    return pytest.importorskip("pydicos", reason="pydicos, the independent reader, is absent")
+    """Calls a function of `pydicos_toolkit.py`, under the older Python that pydicos needs."""
+    python = os.environ.get("XRAYBOW_PYDICOS_PYTHON")
+    if not python:
+        pytest.skip("XRAYBOW_PYDICOS_PYTHON names no Python with pydicos; see .ci/run")
+
+    def call(*arguments):
+        command = [python, "-I", Path(__file__).with_name("pydicos_toolkit.py"), *arguments]
+        return json.loads(subprocess.check_output(command).splitlines()[-1])
+
+    return call
 
 
 @pytest.fixture
@@ -31,12 +45,8 @@ def write(path, pixels, shown="MONOCHROME2", **elements):
 
 
 def test_we_read_the_toolkits_image_and_it_reads_our_report(toolkit, pixels, tmp_path):
-    core = pytest.importorskip("pyDICOS")
-    image = core.DX(core.OBJECT_OF_INSPECTION_TYPE.enumTypeBaggage)
-    toolkit.DXLoader.set_data(image, pixels)
-    image.SetKVP(140)
-    image.SetXRayTubeCurrent(1)
-    toolkit.DXLoader.write(image, tmp_path / "bag.dcs")
+    np.save(tmp_path / "bag.npy", pixels)
+    toolkit("write_image", tmp_path / "bag.npy", tmp_path / "bag.dcs")
     assert np.array_equal(read_image(tmp_path / "bag.dcs"), pixels)
     assert image_shape(tmp_path / "bag.dcs") == pixels.shape
 
@@ -44,12 +54,12 @@ def test_we_read_the_toolkits_image_and_it_reads_our_report(toolkit, pixels, tmp
     alarms.append(Detection("bag", "opaque", 1.0, {0: (1, 2, 9, 8)}))
     verdict = Verdict("bag.dcs", ("bag.dcs",), FLAGGED, alarms=("gun", "opaque"))
     write_report(tmp_path / "tdr", verdict, alarms, [tmp_path / "bag.dcs"])
-    report = toolkit.TDRLoader(tmp_path / "tdr/bag.dcs").get_data()
-    assert report["AlarmDecision"].name == "enumAlarm"
-    gun, shield = report["PTOs"]
-    assert [gun[part][axis] for part in ("Base", "Extent") for axis in "xy"] == [4, 5, 20, 10]
-    assert (gun["Assessment"]["description"], gun["Assessment"]["probability"]) == ("gun", 0.75)
-    assert shield["Assessment"]["ability"].name == "enumShield"
+    report = toolkit("read_report", tmp_path / "tdr/bag.dcs")
+    assert report["decision"] == "enumAlarm"
+    gun, shield = report["threats"]
+    assert gun["base_and_extent"] == [4, 5, 20, 10]
+    assert (gun["description"], gun["probability"]) == ("gun", 0.75)
+    assert shield["ability"] == "enumShield"
     (view,) = pydicom.dcmread(tmp_path / "tdr/bag.dcs").ThreatSequence[0].PTORepresentationSequence
     uid = view.ReferencedInstanceSequence[0].ReferencedSOPInstanceUID
     assert uid == pydicom.dcmread(tmp_path / "bag.dcs").SOPInstanceUID
@@ -68,11 +78,11 @@ def test_only_a_clear_bag_gets_a_clear_report(toolkit, tmp_path, status, views):
     verdict = Verdict("../é/a\\b.png", (), status, "why", {"刀": 3.0}, alarms=alarms)
     write_report(tmp_path / "tdr", verdict, [], [tmp_path / "a.png"] * views)
     (path,) = (tmp_path / "tdr").iterdir()
-    report = toolkit.TDRLoader(path)
-    assert report.GetAlarmDecision().name == ("enumClear" if status == CLEAR else "enumAlarm")
+    report = toolkit("read_decision", path)
+    assert report["decision"] == ("enumClear" if status == CLEAR else "enumAlarm")
     # The toolkit does not read the abort flag back, even from its own files.
     assert (pydicom.dcmread(path).AbortFlag == "SUCCESS") == (status in (CLEAR, FLAGGED))
-    assert report.GetNumAlarmObjects() == (status != CLEAR)
+    assert report["alarms"] == (status != CLEAR)
 
 
 def test_air_is_bright_however_the_pixels_are_stored(pixels, tmp_path, rng):

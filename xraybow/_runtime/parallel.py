@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
 from operator import length_hint
-from typing import Any, TypeVar
+from typing import Any
 
 import cv2
 import joblib
@@ -19,16 +19,13 @@ from tqdm import tqdm
 
 from xraybow.core.errors import InputError, needing_extra, reading
 
-T = TypeVar("T")
-R = TypeVar("R")
-
 _QUEUED = 8  # items for each worker
 _CONNECT_SECONDS, _NO_WORKERS_SECONDS = 10, 20
 _LOG_LINE_SECONDS = 30
 _LOG_LINE = "{desc}: {n_fmt} of {total_fmt}, {elapsed} so far, {remaining} to go"
 _LOG_LINE_WITHOUT_TOTAL = "{desc}: {n_fmt}, {elapsed} so far"
 _client: ContextVar[Any] = ContextVar("client", default=None)
-_progress_log: ContextVar["_ProgressLog | None"] = ContextVar("progress_log", default=None)
+_progress_log: ContextVar[_ProgressLog | None] = ContextVar("progress_log", default=None)
 
 
 class _ProgressLog:
@@ -136,7 +133,7 @@ def _remote_result(client: Any, future: Any) -> Any:
     return future.result()
 
 
-def parallel_map(
+def parallel_map[T, R](
     function: Callable[[T], R],
     items: Sequence[T],
     n_jobs: int = -1,
@@ -150,7 +147,7 @@ def parallel_map(
     return list(parallel_stream(function, items, n_jobs, title, remote))
 
 
-def parallel_stream(
+def parallel_stream[T, R](
     function: Callable[[T], R],
     items: Iterable[T],
     n_jobs: int = -1,
@@ -168,7 +165,7 @@ def parallel_stream(
     return _on_threads(function, items, threads if threads > 1 else 0, title)
 
 
-def _on_threads(
+def _on_threads[T, R](
     function: Callable[[T], R], items: Iterable[T], threads: int, title: str | None
 ) -> Generator[R]:
     """With no threads, on the caller's. joblib's pool polls, which costs 10 ms a call."""
@@ -187,7 +184,7 @@ def _on_threads(
             pool.shutdown(cancel_futures=True)
 
 
-def _ahead(
+def _ahead[T](
     submit: Callable[[T], Any],
     result: Callable[[Any], Any],
     items: Iterable[T],
@@ -203,12 +200,12 @@ def _ahead(
     yield from map(result, futures)
 
 
-def _counted(items: Iterable[T], title: str | None) -> Iterator[T]:
+def _counted[T](items: Iterable[T], title: str | None) -> Iterator[T]:
     with progress(title, length_hint(items) or None) as bar:
         for item in items:
             yield item
             bar.update()
 
 
-def _called(function: Callable[[T], R], item: T) -> R:
+def _called[T, R](function: Callable[[T], R], item: T) -> R:
     return function(item)

@@ -2,9 +2,6 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TypeVar
-
-T = TypeVar("T")
 
 WRONG_STRUCTURE = (KeyError, IndexError, TypeError, AttributeError, ValueError)
 """What taking apart parsed JSON or YAML raises when it is not laid out as expected."""
@@ -14,7 +11,7 @@ class InputError(ValueError):
     """Bad data or options. The command line prints the message without a traceback."""
 
 
-def choose(kind: str, name: str, table: Mapping[str, T]) -> T:
+def choose[T](kind: str, name: str, table: Mapping[str, T]) -> T:
     """Look `name` up in `table`, or say which names exist."""
     require_known(kind, name, table)
     return table[name]
@@ -58,7 +55,7 @@ def library_call(cause: str) -> Iterator[None]:
     """Around a library's own reading of the user's bytes, which fails with any type of error."""
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except Exception as error:
         raise InputError(f"{cause} ({' '.join(str(error).split())})") from error

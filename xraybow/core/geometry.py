@@ -161,7 +161,7 @@ class Geometry:
         z0, z1 = (line * (self.mm_per_line or 1) for line in lines)
         return tuple(map(float, (x0, y0, z0, x1, y1, z1)))
 
-    def select_views(self, indices: Sequence[int]) -> "Geometry":
+    def select_views(self, indices: Sequence[int]) -> Geometry:
         """Keep only some views.
 
         Parameters
@@ -185,7 +185,7 @@ class Geometry:
         return {"version": 1} | {name: value for name, value in asdict(self).items() if value}
 
     @classmethod
-    def from_dict(cls, content: Mapping[str, Any]) -> "Geometry":
+    def from_dict(cls, content: Mapping[str, Any]) -> Geometry:
         """Read the content of a geometry file."""
         fields = _frozen(content)
         if fields.pop("version", 1) != 1:

@@ -197,7 +197,7 @@ class Scan:
         answers = {view.holds(label) for view in self.views if view.objects is not None}
         return True if True in answers else False if answers == {False} else None
 
-    def select_views(self, indices: Sequence[int]) -> "Scan":
+    def select_views(self, indices: Sequence[int]) -> Scan:
         """Keep some of the views.
 
         Parameters
@@ -256,7 +256,7 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.train) + len(self.test)
 
-    def select_views(self, indices: Sequence[int]) -> "Dataset":
+    def select_views(self, indices: Sequence[int]) -> Dataset:
         """Keep some of each scan's views.
 
         Parameters

@@ -95,7 +95,7 @@ def _exif_orientation(header: Image.Image) -> Any:
     try:
         exif.load(header.info["exif"])
         return exif.get(ExifTags.Base.Orientation)
-    except (SyntaxError, struct.error):  # viewers ignore a broken EXIF block too
+    except SyntaxError, struct.error:  # viewers ignore a broken EXIF block too
         return None
 
 

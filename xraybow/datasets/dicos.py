@@ -114,7 +114,7 @@ class _Encoding(NamedTuple):
     intercept: float
 
     @classmethod
-    def of(cls, tags: Any) -> "_Encoding":
+    def of(cls, tags: Any) -> _Encoding:
         # MONOCHROME1 shows high values dark; a negative sign says that they mean a weak beam.
         sign = tags.get("PixelIntensityRelationshipSign")
         shown_inverted = tags.PhotometricInterpretation == "MONOCHROME1"

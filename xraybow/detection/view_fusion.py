@@ -33,13 +33,13 @@ class ScoredBoxes(NamedTuple):
     boxes: np.ndarray
     scores: np.ndarray
 
-    def within(self, shape: tuple[int, int], count: int) -> "ScoredBoxes":
+    def within(self, shape: tuple[int, int], count: int) -> ScoredBoxes:
         """The best `count`, clipped to an image of this (height, width)."""
         corners = self.boxes.astype(float).clip(0, shape[::-1] * 2)
         kept = np.flatnonzero((boxes.sizes(corners) > 0).all(axis=1))[:count]
         return ScoredBoxes(corners[kept], self.scores[kept].astype(float))
 
-    def with_box(self, box: np.ndarray, score: float) -> "ScoredBoxes":
+    def with_box(self, box: np.ndarray, score: float) -> ScoredBoxes:
         """With one more object."""
         place = np.count_nonzero(self.scores >= score)
         return ScoredBoxes(

@@ -4,7 +4,7 @@ Each local descriptor is quantised to the nearest centre of a k-means vocabulary
 the histogram of those words. A learned vocabulary gives the words of `learned_words` instead.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -140,6 +140,7 @@ class BagOfWords(TransformerMixin, BaseEstimator):
         seed = check_random_state(self.random_state).randint(2**31)
         views = [view for scan in scans for view in scan.views]
         self.spacing_ = self.spacing or choose_spacing(scans)
+        learn: Callable[[], tuple[list[list[Vocabulary]], VotingModel | None]]
         if self.learned:
             self.classes_ = class_names(scans, self.classes)
             if not self.classes_:

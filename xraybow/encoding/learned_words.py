@@ -16,7 +16,7 @@ from xraybow.core import boxes
 
 LEVELS = np.array([0.02, 0.05, 0.12, 0.25, 0.45, 0.65, 0.8, 0.9, 0.96], np.float32)
 _EDGE_OFFSETS = np.array([-3, -1, 1, 3])  # outwards, in steps
-_STEP = 0.06  # of the box's side
+_STEP = 0.1  # of the box's side
 _SIDES = np.array([(-1, 0), (1, 0), (0, -1), (0, 1)])
 VOTE_PLACES = 1 + len(_EDGE_OFFSETS)
 """A voter's words are at its own point, and at each offset from the edges."""

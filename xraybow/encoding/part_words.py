@@ -40,7 +40,7 @@ class ByteGrids(NamedTuple):
     scales: np.ndarray
 
     @classmethod
-    def of(cls, grids: np.ndarray) -> "ByteGrids":
+    def of(cls, grids: np.ndarray) -> ByteGrids:
         """Quantise non-negative float32 grids, each up to its own largest value."""
         return cls(*_quantise(grids))
 
@@ -64,7 +64,7 @@ class PartWords:
     mean: np.ndarray
 
     @classmethod
-    def initial(cls, sample: ByteGrids, n_words: int, rng: np.random.Generator) -> "PartWords":
+    def initial(cls, sample: ByteGrids, n_words: int, rng: np.random.Generator) -> PartWords:
         """Random words, scaled to the spread of a sample of grids."""
         cells = sample.cells[:, 1:-1, 1:-1] * sample.scales[:, None, None, None]
         mean = np.tile(cells.mean(axis=(0, 1, 2)), _WINDOW_CELLS)

@@ -29,7 +29,7 @@ class Encoded(NamedTuple):
     features: np.ndarray
     lengths: np.ndarray
 
-    def take(self, columns: np.ndarray) -> "Encoded":
+    def take(self, columns: np.ndarray) -> Encoded:
         return Encoded(*(_take_columns(part, columns) for part in self))
 
 
@@ -49,7 +49,7 @@ class SoftWords(NamedTuple):
         n_words: int,
         n_outputs: int,
         rng: np.random.Generator,
-    ) -> "SoftWords":
+    ) -> SoftWords:
         """Before training, from a sample of at least `n_words` descriptors."""
         from sklearn.utils.extmath import randomized_svd
 

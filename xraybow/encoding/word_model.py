@@ -3,6 +3,7 @@
 Examples are the columns of descriptors, of their context and of outputs.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -55,7 +56,7 @@ class WordModel(NamedTuple):
         n_words: int,
         n_outputs: int,
         rng: np.random.Generator,
-    ) -> "WordModel":
+    ) -> WordModel:
         """Before training. `part_words` gives the size of each level's vocabulary."""
         parts: list[PartWords] = []
         features = sample.descriptors
@@ -74,7 +75,7 @@ class WordModel(NamedTuple):
         of_parts = (array for level in self.parts for array in (level.words, level.bias))
         return [self.head.projection, self.head.words, self.head.readout, *of_parts]
 
-    def refreshed(self) -> "WordModel":
+    def refreshed(self) -> WordModel:
         """The model to use once `parameters` have changed, since it keeps rounded copies."""
         return self._replace(parts=tuple(replace(level) for level in self.parts))
 
@@ -143,7 +144,7 @@ class WordModel(NamedTuple):
 
 
 def _with_context(responses: np.ndarray, context: np.ndarray) -> np.ndarray:
-    flat = responses.reshape(len(responses), np.prod(responses.shape[1:]))
+    flat = responses.reshape(len(responses), math.prod(responses.shape[1:]))
     return np.hstack([flat, _CONTEXT_GAIN * context.T], dtype=np.float32).T
 
 

@@ -28,4 +28,4 @@ def any_class(rankings: Mapping[str, Ranking], thresholds: ClassThresholds) -> R
             return None
         np.maximum.at(margins, ranking.scans, ranking.scores - threshold)
     judged = np.flatnonzero(margins > -np.inf)
-    return Ranking.of(list(zip(margins[judged], holds[judged], judged)), holds)
+    return Ranking.of(list(zip(margins[judged], holds[judged], judged)), holds.tolist())

@@ -39,13 +39,13 @@ class Ranking:
     positives: np.ndarray
 
     @classmethod
-    def of(cls, rows: Sequence[tuple[float, bool, int]], positives: Sequence[int]) -> "Ranking":
+    def of(cls, rows: Sequence[tuple[float, bool, int]], positives: Sequence[int]) -> Ranking:
         """From rows of `(score, correct, scan)` in any order."""
         table = np.array(rows, float).reshape(-1, 3)
         scores, correct, scans = table[np.argsort(-table[:, 0], kind="stable")].T
         return cls(scores, correct > 0, scans.astype(np.intp), np.array(positives, np.intp))
 
-    def among(self, kept: np.ndarray) -> "Ranking":
+    def among(self, kept: np.ndarray) -> Ranking:
         """The ranking within the scans of this `(n_scans,)` mask."""
         own = kept[self.scans]
         return Ranking(self.scores[own], self.correct[own], self.scans[own], self.positives * kept)

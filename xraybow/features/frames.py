@@ -45,7 +45,7 @@ class Frames:
     def __len__(self) -> int:
         return len(self.xy)
 
-    def __getitem__(self, index: Any) -> "Frames":
+    def __getitem__(self, index: Any) -> Frames:
         return Frames(self.xy[index].reshape(-1, 2), self.shape[index].reshape(-1, 2, 2))
 
     @property
@@ -65,7 +65,7 @@ class Frames:
         return np.dstack([self.shape, self.xy])
 
     @classmethod
-    def circles(cls, xy: ArrayLike, scale: ArrayLike, angle: ArrayLike = 0.0) -> "Frames":
+    def circles(cls, xy: ArrayLike, scale: ArrayLike, angle: ArrayLike = 0.0) -> Frames:
         """Make round frames.
 
         Parameters
@@ -87,7 +87,7 @@ class Frames:
         shape[:, 0, 0] = shape[:, 1, 1] = scale
         return cls(xy, shape).turned(angle) if np.any(angle) else cls(xy, shape)
 
-    def turned(self, angle: ArrayLike) -> "Frames":
+    def turned(self, angle: ArrayLike) -> Frames:
         """The same ellipses, with each direction turned within its own frame."""
         cos, sin = np.reshape(np.cos(angle), (-1, 1)), np.reshape(np.sin(angle), (-1, 1))
         x_axis, y_axis = self.shape[..., 0], self.shape[..., 1]
@@ -95,7 +95,7 @@ class Frames:
         return Frames(self.xy, rotated)
 
     @classmethod
-    def from_keypoints(cls, keypoints: Sequence[cv2.KeyPoint]) -> "Frames":
+    def from_keypoints(cls, keypoints: Sequence[cv2.KeyPoint]) -> Frames:
         """Convert from OpenCV.
 
         Parameters

@@ -19,9 +19,7 @@ class PackedPyramids(NamedTuple):
     table: np.ndarray
 
     @classmethod
-    def of(
-        cls, pyramids: Iterable[list[np.ndarray]], capacity: float = math.inf
-    ) -> "PackedPyramids":
+    def of(cls, pyramids: Iterable[list[np.ndarray]], capacity: float = math.inf) -> PackedPyramids:
         """Copy in pyramids until they fill `capacity` bytes."""
         pixels, used, table = np.empty(0, np.uint8), 0, []
         for pyramid in pyramids:

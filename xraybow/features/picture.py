@@ -172,7 +172,7 @@ class Picture:
 
     def resized(
         self, box: tuple[int, int, int, int], size: tuple[int, int], fast: bool = False
-    ) -> "Picture":
+    ) -> Picture:
         """Crop to `box` and resize to `(width, height)`, by averaging over each pixel's area.
 
         `fast` approximates that average in about a third of the time.
@@ -186,7 +186,7 @@ class Picture:
         return resized
 
 
-def as_picture(image: "np.ndarray | Picture", full_scale: float | None = None) -> Picture:
+def as_picture(image: np.ndarray | Picture, full_scale: float | None = None) -> Picture:
     """Wrap an array; leave a picture as it is."""
     return image if isinstance(image, Picture) else Picture(image, full_scale=full_scale)
 

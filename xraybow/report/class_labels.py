@@ -51,7 +51,7 @@ def _font_for(name: str) -> str | None:
         try:
             if all(map(font_manager.get_font(path).get_char_index, letters)):
                 return path
-        except (OSError, RuntimeError):  # removed since Matplotlib listed it
+        except OSError, RuntimeError:  # removed since Matplotlib listed it
             continue
     return None
 

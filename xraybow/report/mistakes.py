@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import zip_longest
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from xraybow.report.page import Illustration
 
 Explain = Callable[[Scan, Detection], Mapping[str, Mapping[int, np.ndarray]]]
 """A detector's maps of evidence, by their name and then by view."""
-T = TypeVar("T")
 
 _NEAR = 0.2  # the IoU from which a detection is taken to be of a true box
 
@@ -174,7 +173,7 @@ def _bags_in_turns(
     return shown
 
 
-def _in_turns(queues: Sequence[Iterable[T]], scan_of: Callable[[T], int], count: int) -> list[T]:
+def _in_turns[T](queues: Sequence[Iterable[T]], scan_of: Callable[[T], int], count: int) -> list[T]:
     """The first of each queue, then the second of each, and so on, with no scan twice."""
     chosen: dict[int, T] = {}
     for item in (item for turn in zip_longest(*queues) for item in turn if item is not None):

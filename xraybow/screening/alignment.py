@@ -38,7 +38,7 @@ class ViewAlignment(NamedTuple):
     @classmethod
     def of(
         cls, scans: Sequence[Sequence[ImageStatistics]], geometry: Geometry
-    ) -> "ViewAlignment | None":
+    ) -> ViewAlignment | None:
         """Fit to scans that all have the same number of views, unless they are too few."""
         if len(scans) < _LEAST_SCANS:
             return None
@@ -53,7 +53,7 @@ class ViewAlignment(NamedTuple):
         return cls(max_lag, *_gaussian(features), max(usual, _LEAST_DISTANCE * features.shape[1]))
 
     @classmethod
-    def from_geometry(cls, geometry: Geometry) -> "ViewAlignment | None":
+    def from_geometry(cls, geometry: Geometry) -> ViewAlignment | None:
         """What holds without any training scans: a calibrated scanner's views are in step."""
         return cls(_LAG_MARGIN * _LEAST_LAG) if geometry.views else None
 

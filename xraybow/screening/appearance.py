@@ -78,7 +78,7 @@ class ImageStatistics(NamedTuple):
     attenuation: np.ndarray
 
     @classmethod
-    def of(cls, image: np.ndarray, grid: np.ndarray) -> "ImageStatistics":
+    def of(cls, image: np.ndarray, grid: np.ndarray) -> ImageStatistics:
         """From an image and its `sample`."""
         shape = image.shape[0], image.shape[1]
         air = np.array([_bright_level(grid, channel) for channel in range(3)], np.float32)
@@ -127,7 +127,7 @@ class Appearance(NamedTuple):
     max_black_lines: float
 
     @classmethod
-    def of(cls, images: Sequence[ImageStatistics]) -> "Appearance":
+    def of(cls, images: Sequence[ImageStatistics]) -> Appearance:
         """Fit the limits to a sample of the training images."""
         sizes = [image.size for image in images]
         median = float(np.median(sizes))
@@ -145,7 +145,7 @@ class Appearance(NamedTuple):
             max_black_lines=float(black_lines) + _BLACK_LINES_MARGIN,
         )
 
-    def with_wider_sizes(self, factor: float) -> "Appearance":
+    def with_wider_sizes(self, factor: float) -> Appearance:
         """The same limits, but for images that may be this much smaller or larger."""
         return self._replace(
             min_size=self.min_size / factor,

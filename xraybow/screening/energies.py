@@ -26,7 +26,7 @@ class EnergyLevels(NamedTuple):
     ratio: float | None
 
     @classmethod
-    def of(cls, low: np.ndarray, high: np.ndarray) -> "EnergyLevels":
+    def of(cls, low: np.ndarray, high: np.ndarray) -> EnergyLevels:
         """Measure one pair. The ratio is `None` if neither image shows anything."""
         step = max(min(low.shape) // _SAMPLE_SIDE, 1)
         samples = [band[::step, ::step].astype(np.float32) for band in (low, high)]
@@ -39,13 +39,13 @@ class EnergyLevels(NamedTuple):
         return cls((airs[0], airs[1]), float(ratio))
 
     @classmethod
-    def typical(cls, pairs: Sequence["EnergyLevels"]) -> "EnergyLevels":
+    def typical(cls, pairs: Sequence[EnergyLevels]) -> EnergyLevels:
         """The medians over the training pairs."""
         low, high = np.median([pair.air for pair in pairs], axis=0).tolist()
         ratios = [pair.ratio for pair in pairs if pair.ratio is not None]
         return cls((low, high), float(np.median(ratios)) if ratios else None)
 
-    def fault(self, expected: "EnergyLevels | None", air_is_measured: bool) -> str | None:
+    def fault(self, expected: EnergyLevels | None, air_is_measured: bool) -> str | None:
         """How this pair differs from what physics and the training pairs lead one to expect.
 
         Where `air_is_measured` in each image, and not stated, its level matters much less.

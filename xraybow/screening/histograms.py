@@ -27,7 +27,7 @@ class HistogramTest(NamedTuple):
     max_gain: float
 
     @classmethod
-    def of(cls, histograms: np.ndarray, distortions: np.ndarray) -> "HistogramTest":
+    def of(cls, histograms: np.ndarray, distortions: np.ndarray) -> HistogramTest:
         """Fit to histograms that each sum to 1. `distortions` has a permutation in each row."""
         density = _smoothed(histograms.mean(axis=0))
         log_density = np.log(density * density.size + _FLOOR).astype(np.float32)

@@ -53,7 +53,7 @@ class InputSpec(NamedTuple):
     energies: EnergyLevels | None = None
 
     @classmethod
-    def layout_of(cls, scans: Sequence[Scan]) -> "InputSpec":
+    def layout_of(cls, scans: Sequence[Scan]) -> InputSpec:
         """What the scans say of their views, bands and scanner, without a look at their images."""
         counts, first = [len(scan.views) for scan in scans], scans[0].views[0]
         return cls(
@@ -66,11 +66,11 @@ class InputSpec(NamedTuple):
         )
 
     @classmethod
-    def of(cls, scans: Sequence[Scan], n_jobs: int = -1) -> "InputSpec":
+    def of(cls, scans: Sequence[Scan], n_jobs: int = -1) -> InputSpec:
         """From an even sample of the training scans, with threats and without."""
         return cls.layout_of(scans)._measured(scans, n_jobs)
 
-    def extended(self, scans: Sequence[Scan], n_jobs: int = -1) -> "InputSpec":
+    def extended(self, scans: Sequence[Scan], n_jobs: int = -1) -> InputSpec:
         """With the statistics of these scans, if it has none from its training.
 
         Statistics from training stay: scans in another palette do not become right by being many.
@@ -111,7 +111,7 @@ class InputSpec(NamedTuple):
             needed = f"{least} to {most}" if least < most else least
             raise InputError(f"{scan.name}: has {count} of the model's {needed} views")
 
-    def _measured(self, scans: Sequence[Scan], n_jobs: int) -> "InputSpec":
+    def _measured(self, scans: Sequence[Scan], n_jobs: int) -> InputSpec:
         def measure(scan: Scan) -> list[_Measured]:
             return [_measure(view.file_name, view.load(["colour"]))[1] for view in scan.views]
 

@@ -83,7 +83,7 @@ class ScanModel(Estimator):
         y: Any = None,
         checkpoints: str | PathLike | None = None,
         clean: Any = (),
-        start_from: "ScanModel | None" = None,
+        start_from: ScanModel | None = None,
         set_thresholds: bool = True,
     ) -> Self:
         """Learn from threat scans and clean bags, and set the thresholds on some held out.

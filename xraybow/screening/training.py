@@ -41,7 +41,7 @@ def training_scans(
 
 
 def mine_clean_bags(
-    model: "ScanModel",
+    model: ScanModel,
     threats: Sequence[Scan],
     clean: Sequence[Scan],
     seed: int,
@@ -75,7 +75,7 @@ def mine_clean_bags(
     return drawn + [others[i] for i in hardest], [others[i] for i in suspects]
 
 
-def _typical_scores(model: "ScanModel", threats: Sequence[Scan]) -> np.ndarray:
+def _typical_scores(model: ScanModel, threats: Sequence[Scan]) -> np.ndarray:
     """For each class, the median score of the bags that hold it."""
     scores, medians = _scores(model, threats), []
     for column, label in enumerate(model.classes_):
@@ -84,7 +84,7 @@ def _typical_scores(model: "ScanModel", threats: Sequence[Scan]) -> np.ndarray:
     return np.array(medians)
 
 
-def _scores(model: "ScanModel", scans: Sequence[Scan]) -> np.ndarray:
+def _scores(model: ScanModel, scans: Sequence[Scan]) -> np.ndarray:
     """`(scans, classes)`, with minus infinity for a scan that cannot be read."""
 
     def score(scan: Scan) -> np.ndarray:

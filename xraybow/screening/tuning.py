@@ -32,8 +32,8 @@ class ScoredBags(NamedTuple):
 
     @classmethod
     def of(
-        cls, model: "ScanModel", scans: Sequence[Scan], opaque_size: float | None = None
-    ) -> "ScoredBags":
+        cls, model: ScanModel, scans: Sequence[Scan], opaque_size: float | None = None
+    ) -> ScoredBags:
         """Screen the scans as `screen` does, in constant memory for each."""
 
         def measure(scan: Scan) -> list[float] | str:
@@ -69,7 +69,7 @@ class Tuning(NamedTuple):
 
 
 def fit_opaque_alarm(
-    model: "ScanModel", clean: ScoredBags, threats: Sequence[Scan], rate: float, size: float
+    model: ScanModel, clean: ScoredBags, threats: Sequence[Scan], rate: float, size: float
 ) -> OpaqueAlarm:
     """An alarm for regions denser than those of nearly all these training bags.
 
@@ -94,7 +94,7 @@ def fit_opaque_alarm(
 
 
 def fit_thresholds(
-    model: "ScanModel",
+    model: ScanModel,
     rate: float,
     clean: ScoredBags,
     threats: ScoredBags,

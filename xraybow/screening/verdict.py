@@ -66,7 +66,7 @@ class Findings(NamedTuple):
 
 
 def screen_scan(
-    model: "ScanModel", scan: Scan, thresholds: Thresholds = None, scale: float | None = None
+    model: ScanModel, scan: Scan, thresholds: Thresholds = None, scale: float | None = None
 ) -> Verdict:
     """Check, search and judge one bag. Each image is decoded once.
 
@@ -106,7 +106,7 @@ def screen_scan(
 
 
 def examine(
-    model: "ScanModel", scan: Scan, opaque_size: float | None = None, scale: float | None = None
+    model: ScanModel, scan: Scan, opaque_size: float | None = None, scale: float | None = None
 ) -> Findings:
     """Check and search one bag. Raises `InputError` if the model cannot screen it."""
     if not scan.views:
@@ -129,12 +129,12 @@ def examine(
     return Findings(scores, detections, _in_scan(densest, 0, scale))
 
 
-def opaque_alarm_of(model: "ScanModel") -> OpaqueAlarm | None:
+def opaque_alarm_of(model: ScanModel) -> OpaqueAlarm | None:
     """The model's own, or for a model of pseudo-colour scans that has none, the usual one."""
     return model.opaque_alarm_ or (DEFAULT_ALARM if model.input_spec_.kinds == ["colour"] else None)
 
 
-def resolve_thresholds(model: "ScanModel", given: Thresholds = None) -> dict[str, float | None]:
+def resolve_thresholds(model: ScanModel, given: Thresholds = None) -> dict[str, float | None]:
     """Check thresholds, and fill in the model's own.
 
     Parameters

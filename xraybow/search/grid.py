@@ -36,12 +36,12 @@ class SizeLimits:
     height: tuple[float, float] = (0, math.inf)
     aspect: tuple[float, float] = (0, math.inf)
 
-    def transposed(self) -> "SizeLimits":
+    def transposed(self) -> SizeLimits:
         """The same limits with x and y exchanged."""
         least, most = (1 / ratio if ratio else math.inf for ratio in self.aspect[::-1])
         return SizeLimits(self.height, self.width, (least, most))
 
-    def to_belt(self, geometry: Geometry) -> "SizeLimits":
+    def to_belt(self, geometry: Geometry) -> SizeLimits:
         """With the height along the belt, or back, as in `Geometry.to_belt`."""
         return self if geometry.belt_axis == "rows" else self.transposed()
 

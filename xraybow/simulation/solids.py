@@ -38,7 +38,7 @@ class Solids:
     axes: np.ndarray
     mu: np.ndarray
 
-    def moved(self, rotation: np.ndarray, shift: np.ndarray) -> "Solids":
+    def moved(self, rotation: np.ndarray, shift: np.ndarray) -> Solids:
         """Rotated about the origin, then shifted."""
         axes = (self.axes.reshape(-1, 3) @ rotation.T).reshape(-1, 3, 3)
         return Solids(self.shapes, self.centres @ rotation.T + shift, axes, self.mu)
@@ -53,7 +53,7 @@ class Solids:
         return (self.centres[:, None] + _HULLS[self.shapes] @ self.axes).reshape(-1, 3)
 
     @staticmethod
-    def join(parts: Sequence["Solids"]) -> "Solids":
+    def join(parts: Sequence[Solids]) -> Solids:
         """All the solids of `parts`."""
         by_field = zip(*(vars(part).values() for part in parts))
         return Solids(*map(np.concatenate, by_field))

@@ -33,7 +33,7 @@ class CascadeModel(NamedTuple):
     keypoints: KeypointDetector
     stages: list[Stage]
     box_stage: BoxStage | None = None
-    label_shift: tuple[float, float] = (0.0, 0.0)
+    label_shift: tuple[float, ...] = (0.0, 0.0)
 
     def search(self, view: View) -> tuple[list[ScoredBoxes], tuple[int, int]]:
         """Each class's boxes in the user's pixels with their scores, and the view's shape."""

@@ -45,7 +45,7 @@ def best_candidates(voted: Sequence[ScoredBoxes], count: int) -> tuple[np.ndarra
     corners = np.vstack([each.boxes for each in voted])
     scores = np.concatenate([each.scores for each in voted])
     labels = np.repeat(np.arange(len(voted)), [len(each.scores) for each in voted])
-    count = min(count + (scores > _CONFIDENT).sum(), _MOST_CANDIDATES)
+    count = min(count + int((scores > _CONFIDENT).sum()), _MOST_CANDIDATES)
     leaders, groups = nms(corners, scores, _SAME_CANDIDATE_IOU, count)
     by_class, grouped = np.zeros((len(leaders), len(voted))), groups >= 0
     np.maximum.at(by_class, (groups[grouped], labels[grouped]), scores[grouped])

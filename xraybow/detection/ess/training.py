@@ -21,7 +21,7 @@ from xraybow.ssvm import NSlackSVM
 _C_STEPS = (0.3, 1.0, 3.0, 10.0)
 DEFAULT_C = 1.0
 """For k-means words, unless held-out scans speak for another."""
-_LEARNED_WORDS_COST = 150  # C times the number of objects
+_LEARNED_WORDS_COST = 40  # C times the square root of the number of objects
 _FOLDS, _ENOUGH_OBJECTS = 4, 200  # folds are held out in turn until they have this many
 _LEAST_GAIN = 0.01  # in AP, for another C
 _TOLERANCE = 0.02
@@ -69,8 +69,8 @@ class ClassTrainer:
         holds = np.array([bool(scan.holds(label)) for scan in scans])
         self._folds = assign_folds(holds, _FOLDS, encoder.random_state, group_numbers(scans))
         self._objects = max(sum(example.truth is not None for example in examples), 1)
-        # The few weights of learned words need the same regularisation on any data.
-        self._fixed_c = _LEARNED_WORDS_COST / self._objects if encoder.learned else None
+        # The few weights of learned words need no search for C.
+        self._fixed_c = _LEARNED_WORDS_COST / self._objects**0.5 if encoder.learned else None
         self._held_out_ap: dict[str, float] = {}
         if checkpoint is not None:
             self._fingerprint = f"{self._problem.fingerprint()} {encoder.random_state}"
@@ -128,7 +128,7 @@ class ClassTrainer:
             precisions = []
             for fold in range(min(math.ceil(_FOLDS * _ENOUGH_OBJECTS / self._objects), _FOLDS)):
                 held_out = np.flatnonzero(self._folds == fold).tolist()
-                locator = self._fit(C, self._folds != fold, _ROUGH_TOLERANCE)
+                locator = self._fit(C, np.array(self._folds != fold), _ROUGH_TOLERANCE)
                 found = self._search(held_out, locator, locate)
                 ranking = rank_detections([self._scans[i] for i in held_out], found, self._label)
                 precisions.append(ranking.average_precision())

@@ -31,7 +31,7 @@ class Scales(NamedTuple):
     fast_resize: bool = False
 
     @classmethod
-    def of(cls, views: Sequence[View], labels: Sequence[str]) -> "Scales":
+    def of(cls, views: Sequence[View], labels: Sequence[str]) -> Scales:
         """The scales that span the usual sizes of every class.
 
         One level serves a fourfold range of sizes, or classes up to twice each other's size.

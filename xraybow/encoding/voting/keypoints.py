@@ -35,7 +35,7 @@ class KeypointDetector(NamedTuple):
     @classmethod
     def fit(
         cls, levels: int, pyramids: PackedPyramids, targets: Sequence[Targets]
-    ) -> "KeypointDetector":
+    ) -> KeypointDetector:
         """With half the salience that leaves nearly every object a few central points."""
         lenient, needed = cls(levels, SPACING, _NOISE), defaultdict[int, list[float]](list)
         for image, (corners, labels, *_) in enumerate(targets):

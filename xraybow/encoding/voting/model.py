@@ -31,7 +31,7 @@ class VotingModel(NamedTuple):
     scales: Scales
     keypoints: KeypointDetector
     stages: list[Stage]
-    label_shift: tuple[float, float]
+    label_shift: tuple[float, ...]
 
     @classmethod
     def fit(
@@ -42,7 +42,7 @@ class VotingModel(NamedTuple):
         spacing: int | None,
         from_boxes: bool,
         options: TrainingOptions,
-    ) -> "VotingModel":
+    ) -> VotingModel:
         """`spacing` is that of the keypoints, in the user's pixels. Boxes can give it."""
         configs = [PROPOSE, CLASSIFY._replace(words=n_words, align=from_boxes)]
         scales = Scales.of(views, classes) if from_boxes else Scales(1, _LEVELS_WITHOUT_BOXES, True)

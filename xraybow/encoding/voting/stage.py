@@ -29,7 +29,7 @@ class Votes(NamedTuple):
     boxes: np.ndarray
     angles: np.ndarray
 
-    def take(self, indices: np.ndarray) -> "Votes":
+    def take(self, indices: np.ndarray) -> Votes:
         return Votes(*(part[indices] for part in self))  # type: ignore[arg-type, index]
 
     @property

@@ -30,7 +30,7 @@ class Targets(NamedTuple):
     holds: np.ndarray
 
     @classmethod
-    def of(cls, view: View, classes: Sequence[str], placement: Placement) -> "Targets":
+    def of(cls, view: View, classes: Sequence[str], placement: Placement) -> Targets:
         found = [view.boxes(label) for label in classes]
         labels = np.repeat(np.arange(len(classes)), list(map(len, found)))
         ignored = np.vstack([view.ignored(label) for label in classes])

@@ -41,7 +41,7 @@ class TrainingSet(NamedTuple):
         memory: int,
         seed: int,
         n_jobs: int,
-    ) -> "TrainingSet":
+    ) -> TrainingSet:
         """As many of the views as fit in `memory` bytes on their canvases."""
         views, targets = _rare_classes_first(views, seed), []
         canvases = parallel_stream(partial(canvas, scales=scales), views, n_jobs, "reading", True)
@@ -104,7 +104,7 @@ class TrainingSet(NamedTuple):
         median_variance = np.pi / 2 * np.var(errors, axis=0) / len(errors)
         return np.median(errors, axis=0) * _SHIFT_PRIOR**2 / (_SHIFT_PRIOR**2 + median_variance)
 
-    def shifted(self, shift: np.ndarray) -> "TrainingSet":
+    def shifted(self, shift: np.ndarray) -> TrainingSet:
         """With every true box moved."""
         moved = [each._replace(boxes=each.boxes + np.tile(shift, 2)) for each in self.targets]
         return self._replace(targets=moved)
