@@ -1,26 +1,21 @@
-"""The cascade's accuracy and costs on real scans, and on several simulated views."""
+"""The cascade's accuracy and costs on real scans."""
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.common import header, parts, real_data, row
-from benchmarks.detection_study import cells
-from xraybow import load_dataset, load_model, save_model
+from xraybow import load_dataset, load_model, make_detector, save_model
 from xraybow.baselines import measuring
-from xraybow.baselines.measuring import decoded
 from xraybow.core import boxes
-from xraybow.core.geometry import Geometry
 from xraybow.core.scan import Dataset, Detection, Scan
 from xraybow.datasets.results import read_detections
-from xraybow.detection import CascadeDetector
+from xraybow.detection import CascadeDetector, Detector
 from xraybow.evaluation import coco_metrics, rank_classes, summarise
 from xraybow.report.table import percent
-from xraybow.simulation import CLASSES, simulate_dataset
 
 _MODELS = Path("runs/benchmark-models")
 _RUNS = (("opixray", "default"), ("opixray", "fast"), ("sixray", "default"), ("contest", "default"))
@@ -33,11 +28,13 @@ def dataset(name: str) -> Dataset:
     return load_dataset(real_data() / name)
 
 
-def trained(name: str, scans: Sequence[Scan], start_from=None, **settings) -> CascadeDetector:
-    """Models are kept in `_MODELS`. Delete it after changing the cascade."""
+def trained(
+    name: str, scans: Sequence[Scan], method: str = "cascade", start_from=None, **settings
+) -> Detector:
+    """Models are kept in `_MODELS`. Delete it after changing a detector."""
     path = _MODELS / f"{name}.xbow"
     if not path.exists():
-        save_model(CascadeDetector(**settings).fit(scans, start_from=start_from), path)
+        save_model(make_detector(method, **settings).fit(scans, start_from=start_from), path)
     return load_model(path)
 
 
@@ -107,55 +104,17 @@ def continued() -> None:
     for draw in range(_DRAWS):
         scans = few_examples(50, draw)
         fresh = trained(f"50-{draw}", scans)
-        resumed = trained(f"50-{draw}-from", scans, source, classes=opixray.classes)
+        resumed = trained(f"50-{draw}-from", scans, start_from=source, classes=opixray.classes)
         maps = (100 * model.score(opixray.test) for model in (fresh, resumed))
         row([f"OPIXray from 50 a class, draw {draw + 1}", *maps])
     old = list(sixray.classes[:-1])
     before = trained("sixray-two", sixray.train, classes=old)
-    after = trained("sixray-added", sixray.train, before)
+    after = trained("sixray-added", sixray.train, start_from=before)
     rankings = (rank_classes(sixray.test, m.detect_all(sixray.test), old) for m in (before, after))
     means = (100 * summarise(sixray.test, each)["map"] for each in rankings)
     row([f"SIXray's {' and '.join(old)}, on adding {sixray.classes[-1]}", *means])
 
 
-@cache
-def simulated() -> Dataset:
-    return simulate_dataset(800, 500, seed=31)
-
-
-def views() -> None:
-    """The bags and the scoring of `detection_study views`."""
-    data = simulated()
-    first, test = data.select_views([0]), [decoded(scan, ["colour"]) for scan in data.test]
-    header(
-        "trained on",
-        "views searched",
-        *(f"{c}, {by}" for by in ("area", "distance") for c in CLASSES),
-    )
-    for known, counts in ((1, [1]), (4, [1, 2, 3, 4])):
-        model = trained(f"{known}-views", data.select_views(range(known)).train)
-        for count in counts:
-            found = model.predict([scan.select_views(range(count)) for scan in test])
-            row([known, count, *cells(first.test, found), *cells(first.test, found, "distance")])
-    header("3D overlap", *CLASSES)
-    row(["4 views", *cells(data.test, found, "3d")])
-
-
-def two_views() -> None:
-    """The bags and the scoring of `detection_study two-views`."""
-    data = simulate_dataset(300, 300, seed=41).select_views([0, 3])
-    both, test = (
-        [replace(decoded(s, ["colour"]), geometry=Geometry()) for s in each]
-        for each in (data.train, data.test)
-    )
-    one = [replace(s, views=(s.views[0], replace(s.views[1], objects=None))) for s in both]
-    first, alone = ([scan.select_views([0]) for scan in each] for each in (test, both))
-    header("training boxes", "views searched", *CLASSES)
-    row(["first view", 1, *cells(first, trained("first-alone", alone).predict(first))])
-    for name, train in (("first view", one), ("both views", both)):
-        row([name, 2, *cells(first, trained(name, train).predict(test))])
-
-
 if __name__ == "__main__":
-    studies = (real, examples, continued, views, two_views)
-    parts({each.__name__.replace("_", "-"): each for each in studies})
+    studies = (real, examples, continued)
+    parts({each.__name__: each for each in studies})

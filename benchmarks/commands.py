@@ -1,11 +1,6 @@
 """Every command as a user types it: cold, warm, and on ten times as much."""
 
-import os
-import shutil
-import subprocess
-import sys
 import tempfile
-import time
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -13,7 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from benchmarks.common import header, parts, real_data, row
+from benchmarks.common import command_cost, header, parts, real_data, row
 from xraybow.core.geometry import Geometry
 from xraybow.core.scan import Scan, View
 from xraybow.datasets import multiview
@@ -21,9 +16,6 @@ from xraybow.simulation import simulate_dataset
 
 _TRAIN, _TEST, _SEED = 60, 30, 78
 _GROWTHS = ("images", "pixels", "classes")
-_LAUNCHER = """import resource, subprocess, sys
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 _scratch = tempfile.TemporaryDirectory()
 _ROOT = Path(_scratch.name)
 
@@ -52,20 +44,6 @@ def data_set(growth: str | None) -> Path:
     return folder
 
 
-def cost(command: str, out: Path, cold: bool = False) -> tuple[float, float]:
-    """Seconds and peak megabytes. A `cold` run has no compiled code."""
-    shutil.rmtree(out, ignore_errors=True)
-    out.mkdir(parents=True)
-    with tempfile.TemporaryDirectory() as empty:
-        settings = os.environ | {"XDG_CACHE_HOME": empty}
-        settings |= {"NUMBA_CACHE_DIR": empty} if cold else {}
-        # A child's peak starts from its parent's size, so a small process stands between.
-        launcher = [sys.executable, "-c", _LAUNCHER, sys.executable, "-m", "xraybow"]
-        start = time.perf_counter()
-        kilobytes = subprocess.check_output(launcher + command.split(), cwd=out, env=settings)
-        return time.perf_counter() - start, int(kilobytes) / 1000
-
-
 def tenfold() -> None:
     """Later commands use the results of the first."""
     commands = {
@@ -83,7 +61,7 @@ def tenfold() -> None:
         def run(growth: str | None, cold: bool = False) -> tuple[float, float]:
             outs = [_ROOT / f"out-{growth}-{k}" for k in (0, number)]  # noqa: B023
             typed = command.format(data=data_set(growth), first=outs[0])  # noqa: B023
-            return cost(typed, outs[1], cold)
+            return command_cost(typed, outs[1], cold)
 
         cold, larger = run(None, cold=True)[0], [run(growth) for growth in _GROWTHS]
         seconds, megabytes = run(None)
@@ -109,10 +87,10 @@ def usual() -> None:
     for number, (title, command) in enumerate((training | quick).items()):
         out = _ROOT / f"usual-{number}"
         if title in quick:
-            warm = min(cost(command, out) for _ in range(3))
-            row([title, cost(command, out, cold=True)[0], *warm])
+            warm = min(command_cost(command, out) for _ in range(3))
+            row([title, command_cost(command, out, cold=True)[0], *warm])
         else:
-            row([title, "", *cost(command, out)])
+            row([title, "", *command_cost(command, out)])
 
 
 if __name__ == "__main__":

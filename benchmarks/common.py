@@ -1,11 +1,19 @@
 """Timing, tables and the folder of real scans."""
 
 import os
+import shutil
+import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
+
+# A child's peak memory starts from its parent's size, so a small process stands between.
+_LAUNCHER = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
 def real_data() -> Path:
@@ -22,6 +30,22 @@ def timed(work: Callable[[], Any], repeats: int = 5, patience: float = 2.0) -> t
         result = work()
         times.append(time.perf_counter() - start)
     return 1000 * min(times), result
+
+
+def command_cost(command: str, out: Path, cold: bool = False) -> tuple[float, float]:
+    """Seconds and peak megabytes of `xraybow COMMAND`, in the emptied folder `out`.
+
+    It has no cached features, and a `cold` run no compiled code either.
+    """
+    shutil.rmtree(out, ignore_errors=True)
+    out.mkdir(parents=True)
+    with tempfile.TemporaryDirectory() as empty:
+        settings = os.environ | {"XDG_CACHE_HOME": empty}
+        settings |= {"NUMBA_CACHE_DIR": empty} if cold else {}
+        launcher = [sys.executable, "-c", _LAUNCHER, sys.executable, "-m", "xraybow"]
+        start = time.perf_counter()
+        kilobytes = subprocess.check_output(launcher + command.split(), cwd=out, env=settings)
+        return time.perf_counter() - start, int(kilobytes) / 1000
 
 
 def header(*titles: str) -> None:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,7 +9,6 @@ import numpy as np
 from benchmarks.classification_study import channels
 from benchmarks.common import header, parts, row
 from xraybow._runtime.parallel import parallel_map
-from xraybow.core.geometry import Geometry
 from xraybow.core.scan import Dataset, Detection, Scan
 from xraybow.detection import SubwindowDetector
 from xraybow.encoding import BagOfWords, Words
@@ -19,6 +17,7 @@ from xraybow.methods import make_detector
 from xraybow.report.table import percent
 from xraybow.simulation import CLASSES, simulate_dataset
 
+PAPERS_FEATURE = "sift+cspin"
 _ALL_FIVE = "heslap-sift+cspin,harlap-sift+cspin,super-cspin"
 _FEATURES = ["heslap-sift", "heslap-sift,harlap-sift", "heslap-sift+cspin", _ALL_FIVE]
 
@@ -44,7 +43,7 @@ def cells(scans: Sequence[Scan], found: Sequence[Detection], criterion: str = "a
 
 def views() -> None:
     """Each row trains on and searches its first N views, and is scored on the first view."""
-    data, model = simulate_dataset(800, 500, seed=31), SubwindowDetector()
+    data, model = simulate_dataset(800, 500, seed=31), SubwindowDetector(PAPERS_FEATURE)
     train, test = encoded(model, data)
     first = data.select_views([0]).test
 
@@ -89,30 +88,15 @@ def features() -> None:
         row([f"`{feature}`", int(kept.sum()) * model.n_words, *results])
 
 
-def two_views() -> None:
-    """From below and from the side, with no geometry. Scored on the first view's true boxes."""
-    data = simulate_dataset(300, 300, seed=41).select_views([0, 3])
-    both, test = (
-        [replace(s, geometry=Geometry()) for s in each] for each in (data.train, data.test)
-    )
-    one = [replace(s, views=(s.views[0], replace(s.views[1], objects=None))) for s in both]
-    first = data.select_views([0])
-    header("training boxes", "views searched", *CLASSES)
-    model = SubwindowDetector().fit(first.train, set_thresholds=False)
-    row(["first view", 1, *cells(first.test, model.detect_all(first.test))])
-    for name, train in (("first view", one), ("both views", both)):
-        model = SubwindowDetector().fit(train, set_thresholds=False)
-        row([name, 2, *cells(first.test, model.detect_all(test))])
-
-
 def hog() -> None:
     """The paper's Figure 5, on handguns, scored on the true boxes of all views."""
     data = simulate_dataset(300, 120, seed=61)
     header(
         "method", *(f"{n}, {by}" for n in ("single view", "4 views") for by in ("area", "distance"))
     )
-    for method in ("hog", "ess"):
-        model = make_detector(method, classes=["handgun"]).fit(data.train, set_thresholds=False)
+    for method, settings in (("hog", {}), ("ess", {"feature": PAPERS_FEATURE})):
+        model = make_detector(method, classes=["handgun"], **settings)
+        model.fit(data.train, set_thresholds=False)
         by_scan = parallel_map(partial(model.detect, searches=["single", "exact"]), data.test)
         found = ([d for scan in each for d in scan] for each in zip(*by_scan))
         gun = CLASSES.index("handgun")
@@ -125,4 +109,4 @@ def hog() -> None:
 
 
 if __name__ == "__main__":
-    parts({"views": views, "features": features, "two-views": two_views, "hog": hog})
+    parts({"views": views, "features": features, "hog": hog})

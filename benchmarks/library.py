@@ -160,9 +160,11 @@ def prediction() -> Iterator[Case]:
     image = data.test[0].views[0].image()
     for name, model in {
         "cascade": make_detector("cascade", effort=0.25),
-        "ess": make_detector("ess"),
+        "ess": make_detector("ess", effort=0.25),
+        "ess, k-means": make_detector("ess", learned=False),
         "hog": make_detector("hog", classes=["handgun"]),
-        "classifier": BagClassifier(),
+        "classifier": BagClassifier(effort=0.25),
+        "classifier, k-means": BagClassifier(learned=False),
     }.items():
         predict = model.fit(data.train, set_thresholds=False).predict
         title = f"`predict`, {name}"

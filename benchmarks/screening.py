@@ -1,7 +1,7 @@
-"""Verdicts on real bags: `python -m benchmarks.screening [--seeds 0,1,2] [OPTIONS OF detect]`.
+"""Verdicts on real bags: `python -m benchmarks.screening [--command classify] [OPTIONS]`.
 
-For each seed it runs `xraybow detect` on `screening/`, then screens the clean test bags with each
-test threat projected into several of them.
+For each seed it runs `xraybow detect`, or `classify`, on `screening/`, then screens the clean test
+bags with each test threat projected into several of them.
 """
 
 import argparse
@@ -26,6 +26,7 @@ PROJECTIONS = 6  # of each test threat
 
 def main() -> None:
     parser = argparse.ArgumentParser()
+    parser.add_argument("--command", choices=["detect", "classify"], default="detect")
     parser.add_argument("--seeds", default="0,1,2")
     parser.add_argument("--out", type=Path, help="keep each seed's results in a folder here")
     options, passed_on = parser.parse_known_args()
@@ -34,7 +35,7 @@ def main() -> None:
     clean = clean_scans([root / "clean-test"], data.test)
     projected = project_threats(data.test, clean, data.classes, PROJECTIONS * len(data.test))
     folders = {"--data": "threats", "--clean": "clean-train", "--clean-test": "clean-test"}
-    command = ["detect", *(f"{option}={root / name}" for option, name in folders.items())]
+    command = [options.command, *(f"{option}={root / name}" for option, name in folders.items())]
 
     titles = (f"projected {label} flagged, %" for label in data.classes)
     header("seed", "clean bags stopped, %", "threat bags flagged, %", *titles, "mAP", "minutes")

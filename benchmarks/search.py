@@ -25,7 +25,7 @@ _STEP_MM = 4  # across the tunnel, and along the belt, where a line is 1 mm
 @cache
 def trained() -> tuple[Dataset, SubwindowDetector, list[list[Words]]]:
     data = simulate_dataset(150, 100, seed=11)
-    model = SubwindowDetector().fit(data.train, set_thresholds=False)
+    model = SubwindowDetector("sift+cspin").fit(data.train, set_thresholds=False)
     return data, model, model.encode(data.test)
 
 

@@ -61,6 +61,15 @@ def test_classify_writes_scores_that_its_model_repeats(small_set, tmp_path, rule
     assert np.array(written[1:])[:, 1:].astype(float) == pytest.approx(repeated)
 
 
+@pytest.mark.parametrize("command", [["classify"], ["detect", "--method", "ess"]])
+def test_words_are_learned_by_default(small_set, tmp_path, command):
+    options = ["--data", small_set, "--views", 2, "--effort", 0.03, "--overlays", 1]
+    assert run(*command, *options, "--out", tmp_path) == 0
+    assert xraybow.load_model(tmp_path / "model.xbow").encoder_.learned
+    assert metrics(tmp_path)["ap"]["laptop"] > 0.5
+    assert "evidence" in (tmp_path / "report.html").read_text()
+
+
 def test_a_second_run_keeps_the_first_and_names_stay_text(small_set, tmp_path):
     def rename(scan):
         for item in (item for view in scan["views"] for item in view["objects"]):

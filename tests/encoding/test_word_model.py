@@ -115,12 +115,12 @@ def test_the_whole_models_gradients_equal_finite_differences(rng, part_words):
 
 @pytest.mark.parametrize("part_words", [(), (32,)])
 def test_training_learns_what_no_linear_model_can(rng, part_words):
-    def sample(rng, count=32):
+    def sample(count, rng):
         signs = rng.choice([-1, 1], (2, count))
         halves = np.repeat(signs, 112, axis=0) * 0.2 + rng.uniform(0.3, 0.7, (224, count))
         return Batch(halves.astype("f"), np.zeros((1, count)), lambda out: out - signs.prod(0, "f"))
 
-    model = WordModel.initial(sample(rng, 200), LAYOUT, part_words, 4, 30, 1, rng)
+    model = WordModel.initial(sample(200, rng), LAYOUT, part_words, 4, 30, 1, rng)
     model = train_words(model, sample, 32, 300, 0, [0], n_jobs=1)
-    descriptors, context, errors = sample(rng, 200)
+    descriptors, context, errors = sample(200, rng)
     assert np.abs(errors(model.outputs(descriptors, context))).max() < 1

@@ -80,7 +80,7 @@ def _named(arguments: list[str]) -> dict[str, Path]:
 
 def _detector(method: str, options: Namespace) -> Detector:
     settings = runs.common_settings(options)
-    if method.startswith("cascade"):
+    if method.startswith(("cascade", "ess")):
         settings |= runs.given(effort=options.effort)
     if method.partition("+")[0] in NETWORKS:
         settings |= runs.given(

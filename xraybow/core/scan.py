@@ -120,7 +120,18 @@ class View:
         return np.vstack([self.boxes(label, difficult=True), self.unboxed(label)])
 
     def holds(self, label: str) -> bool | None:
-        """`Scan.holds`, for this view alone."""
+        """Tell whether this view shows an object of a class.
+
+        Parameters
+        ----------
+        label : str
+            The class.
+
+        Returns
+        -------
+        bool or None
+            As `Scan.holds` does.
+        """
         items = list(self._objects_of(label))
         if any(not item.difficult for item in items):
             return True

@@ -5,59 +5,17 @@ import numpy as np
 import pytest
 
 import xraybow
+from tests.shapes import bags, draw, mean_ap
 from xraybow import InputError
 from xraybow.baselines.hog import HogDetector, _blocks, _with_mirrors
 from xraybow.core import boxes
 from xraybow.core.geometry import Geometry
-from xraybow.core.scan import Annotation, Scan, View, as_scans
+from xraybow.core.scan import Scan, as_scans
 from xraybow.detection import CascadeDetector
 from xraybow.detection.cascade.box_stage import BoxFrames
 from xraybow.encoding.voting import training
 from xraybow.encoding.voting.box_coder import BOX_TERMS, BoxCoder, long_axes
-from xraybow.evaluation import rank_detections
 from xraybow.features import Frames
-
-
-def draw(rng, count, sizes=(45, 60), side=260, rows=None):
-    """Grey rings and crossed bars, among plain bars and discs."""
-    image, objects = np.full((side, side), 255.0), []
-    kinds = (
-        [*rng.choice(["ring", "cross"], count), *["bar", "disc"] * 2]
-        if rows is None
-        else [*rows, "bar", "disc"]
-    )
-    per_row = int(np.ceil(len(kinds) ** 0.5))
-    for k, (kind, cell) in enumerate(zip(kinds, rng.permutation(per_row**2))):
-        layer, size = np.zeros(image.shape, np.uint8), int(rng.uniform(*sizes))
-        at = ((np.array(divmod(cell, per_row)) + rng.uniform(0.4, 0.6, 2)) * side / per_row).astype(
-            int
-        )
-        if rows and k < len(rows):
-            at[1] = rows[kind]
-        along = np.exp(1j * rng.uniform(0, 7)) * size / 2
-        if kind in ("ring", "disc"):
-            cv2.circle(layer, at, size // 3, 1, size // 10 if kind == "ring" else -1)
-        for arm in {"bar": [along], "cross": [along, 0.6j * along]}.get(kind, []):
-            reach = np.array([arm.real, arm.imag]).astype(int)
-            cv2.line(layer, at - reach, at + reach, 1, size // 8)
-        image *= 1 - layer * rng.uniform(0.4, 0.7)
-        if kind in ("ring", "cross"):
-            x, y, width, height = cv2.boundingRect(layer)
-            objects.append(Annotation(str(kind), (x, y, x + width, y + height)))
-    pixels = (image + rng.normal(0, 2, image.shape)).clip(0, 255).astype(np.uint8)
-    return View("drawn", lambda _: {"colour": pixels}, objects=tuple(objects))
-
-
-def bags(seed, count, objects=1, **settings):
-    rng = np.random.default_rng(seed)
-    return [Scan(f"{seed}-{i}", (draw(rng, objects, **settings),)) for i in range(count)]
-
-
-def mean_ap(model, scans, criterion="area"):
-    found = model.predict(scans)
-    return np.mean(
-        [rank_detections(scans, found, c, criterion).average_precision() for c in model.classes_]
-    )
 
 
 @pytest.fixture(scope="module")
@@ -165,6 +123,16 @@ def test_box_deltas_decode_to_their_boxes_under_every_symmetry(rng):
 def test_one_object_gets_one_box_and_one_class(model):
     scans = bags(11, 20)
     assert [len(model.predict([scan], min_score=0.3)) for scan in scans] == [1] * 20
+
+
+def test_a_second_look_finds_an_object_from_its_stretch_of_the_belt(model):
+    ((cascade, labels),) = model.cascades_
+    for scan in bags(16, 6):
+        (view,) = scan.views
+        (item,) = view.objects
+        band = labels.index(item.label), np.array(item.box[1::2], float)
+        ((box, score),) = cascade.search_bands(view, 1, [band])
+        assert boxes.iou(box, item.box) > 0.5 and score > 0.2
 
 
 def test_labels_that_lie_to_one_side_are_followed():
