@@ -12,7 +12,6 @@ import numpy as np
 from benchmarks.cascade import trained
 from benchmarks.common import header, parts, row
 from benchmarks.detection_study import cells
-from xraybow.baselines.measuring import decoded
 from xraybow.core.geometry import Geometry
 from xraybow.core.scan import Scan
 from xraybow.evaluation import rank_classes
@@ -44,7 +43,7 @@ def three_seeds(method: str, setups: Sequence) -> None:
     precisions = np.empty((len(setups), len(CLASSES), len(_SEEDS)))
     for column, seed in enumerate(_SEEDS):
         data = simulate_dataset(300, 300, seed)
-        train, test = ([decoded(s, ["colour"]) for s in each] for each in (data.train, data.test))
+        train, test = ([s.in_memory(["colour"]) for s in each] for each in (data.train, data.test))
         for own, setup in zip(precisions, setups):
             model = trained(f"{method}-{setup.__name__}-{seed}", [*map(setup, train)], method)
             found = model.detect_all([*map(setup, test)])
@@ -60,7 +59,7 @@ def searched() -> None:
     """One cascade, with the bags and the scoring of `detection_study views`."""
     data = simulate_dataset(800, 500, seed=31)
     model = trained("cascade-four-views", data.train)
-    test = [decoded(scan, ["colour"]) for scan in data.test]
+    test = [scan.in_memory(["colour"]) for scan in data.test]
     header("views searched", *CLASSES)
     for count in (1, 2, 3, 4):
         found = model.detect_all([scan.select_views(range(count)) for scan in test])

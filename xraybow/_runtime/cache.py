@@ -7,11 +7,11 @@ is missing or damaged is simply computed again.
 import contextlib
 import hashlib
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from xraybow._runtime.jit_cache import source_digest
 from xraybow._runtime.model_files import load_model, pack, save_model
@@ -39,11 +39,23 @@ def fingerprint(model: Any) -> str:
     return digest(pack(model, arrays), *(array.tobytes() for array in arrays.values()))
 
 
+class KeyedLoader(NamedTuple):
+    """The `load` of a view that is computed, with a digest of all that its pixels follow from."""
+
+    load: Callable[[Collection[str]], Mapping[str, Any]]
+    key: str
+
+    def __call__(self, bands: Collection[str]) -> Mapping[str, Any]:
+        return self.load(bands)
+
+
 def content(views: Iterable[View]) -> str | None:
-    """A digest of the views' files, or `None` if one is not on disk."""
+    """A digest of the views' files or keys, or `None` if one has neither."""
     digests = []
     for view in views:
-        if not view.files:
+        if isinstance(view.load, KeyedLoader):
+            digests.append(view.load.key)
+        elif not view.files:
             return None
         for band, path in view.files.items():
             with reading(path):

@@ -15,6 +15,9 @@ import numpy as np
 from xraybow._runtime.jit_cache import cache_folder
 
 _FASTMATH_FLAGS = {"reassoc", "contract", "arcp", "nsz", "nnan", "ninf"}
+_ALWAYS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+# A wrapper for Python takes as long to compile as a small helper does.
+_HELPER = {"fastmath": _FASTMATH_FLAGS, "forceinline": True, "no_cpython_wrapper": True}
 _MINSTD_MULTIPLIER, _MINSTD_MODULUS = 48271, 2**31 - 1
 _CONFIG_LOCK = threading.Lock()
 
@@ -40,8 +43,9 @@ def _compiler(**options: Any) -> Decorator:
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         if numba.config.DISABLE_JIT:
             return function
-        dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
-        _enable_caching(dispatcher)
+        dispatcher = numba.njit(**_ALWAYS, **options)(function)
+        if "forceinline" not in options:  # a helper is cached as a part of its callers
+            _enable_caching(dispatcher)
         return dispatcher
 
     return decorate
@@ -53,14 +57,14 @@ compiled = _compiler()
 compiled_fastmath = _compiler(fastmath=_FASTMATH_FLAGS)
 """May reorder sums, so that loops vectorise. All values must be finite."""
 
-allocating_inline = _compiler(fastmath=_FASTMATH_FLAGS, forceinline=True, _nrt=True)
-"""A helper that other compiled functions call.
+allocating_inline = _compiler(**_HELPER, _nrt=True)
+"""A helper that only other compiled functions can call.
 
 A `compiled_fastmath` that is called instead is optimised twice, and a first run uses one copy and
 a cached run the other. Their last bits differ, and k-means and the solvers amplify that.
 """
 
-inline = _compiler(fastmath=_FASTMATH_FLAGS, forceinline=True, _nrt=False)
+inline = _compiler(**_HELPER, _nrt=False)
 """The same, for a helper that neither makes nor returns an array.
 
 It does not count references to its arguments, which costs an atomic operation for each.

@@ -4,17 +4,16 @@ import multiprocessing
 import statistics
 import sys
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from xraybow._runtime.model_files import load_model, save_model
 from xraybow._runtime.parallel import progress_bars, single_threaded_libraries
 from xraybow.core.errors import InputError
-from xraybow.core.scan import Dataset, Scan, View
+from xraybow.core.scan import Dataset, Scan
 from xraybow.datasets.results import write_detections
 from xraybow.detection import Detector
 
@@ -56,7 +55,7 @@ def test(path: Path, data: Dataset, detections: Path, n_jobs: int) -> dict[str, 
     megabytes, times = _peak_megabytes(), []
     sample = data.test[:: max(len(data.test) // _TIMED_SCANS, 1)]
     with single_threaded_libraries():
-        for scan in map(decoded, sample):
+        for scan in map(Scan.in_memory, sample):
             start = time.perf_counter()
             model.detect(scan)
             times.append(time.perf_counter() - start)
@@ -68,16 +67,6 @@ def test(path: Path, data: Dataset, detections: Path, n_jobs: int) -> dict[str, 
         "latency_ms": 1000 * statistics.median(times),
         "testing_mb": megabytes,
     }
-
-
-def decoded(scan: Scan, bands: Collection[str] | None = None) -> Scan:
-    """The scan with these bands, or all, in memory."""
-
-    def in_memory(view: View) -> View:
-        images = view.load(bands or view.bands)
-        return replace(view, load=lambda _: images, files={})
-
-    return replace(scan, views=tuple(map(in_memory, scan.views)))
 
 
 def _peak_megabytes() -> float | None:

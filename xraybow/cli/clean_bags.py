@@ -16,7 +16,7 @@ from xraybow.screening.inputs import clean_scans
 FEWEST_TEST_BAGS = 20
 """Fewer clean test bags than this measure no false-alarm rate."""
 _ENOUGH_TEST_BAGS, _MOST_SET_ASIDE, _SET_ASIDE_SHARE = 45, 1000, 0.2
-_SIMULATED_BAGS, _SIMULATED_TEST_BAGS = 180, 80
+_SIMULATED_BAGS, _SIMULATED_TEST_BAGS = 120, 48
 
 
 class Bags(NamedTuple):

@@ -11,6 +11,7 @@ from sklearn.base import clone
 from xraybow._runtime.model_files import save_model
 from xraybow._runtime.parallel import parallel_map
 from xraybow.cli import clean_bags, folders, reporting, runs, trials
+from xraybow.cli.models import open_model
 from xraybow.cli.trials import Outcome
 from xraybow.core.scan import Detection, Scan
 from xraybow.datasets.results import write_detections
@@ -23,7 +24,7 @@ _RESULTS = reporting.REPORT + reporting.TRAINED
 
 
 def run(options: Namespace) -> None:
-    start = options.start_from and runs.open_model(options.start_from, options.jobs)
+    start = options.start_from and open_model(options.start_from)
     model = _detector(options, start)
     model.require_start(start)
     folder, bags = _output_folder(options), clean_bags.open_bags(options)

@@ -16,8 +16,8 @@ import numpy as np
 
 from xraybow import __version__
 from xraybow._runtime.cache import digest
-from xraybow._runtime.model_files import load_model
 from xraybow.cli import folders
+from xraybow.cli.models import open_model
 from xraybow.cli.predict_outputs import TABLES, Outputs
 from xraybow.core.errors import InputError
 from xraybow.core.scan import Detection, Scan, View
@@ -53,9 +53,7 @@ def run(options: Namespace) -> int:
 
 def _screener(options: Namespace) -> Screener:
     """The model and its settings, once they are known to suit the options."""
-    model = load_model(options.model)
-    if not hasattr(model, "input_spec_"):
-        raise InputError(f"{options.model}: holds a {type(model).__name__}, which takes no scans")
+    model = open_model(options.model)
     thresholds = resolve_thresholds(model, _given_thresholds(options.threshold))
     require_present(options.inputs)
     if options.watch and (files := [path for path in options.inputs if not path.is_dir()]):

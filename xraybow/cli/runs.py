@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from xraybow._runtime.model_files import load_model
 from xraybow.core.errors import InputError, require_known
 from xraybow.core.scan import Dataset, Scan
 from xraybow.datasets import load_dataset
@@ -100,14 +99,6 @@ def chosen_part(options: Namespace, data: Dataset, training: bool) -> Dataset:
     if len(data.notes) > _NOTES_SHOWN:
         print(f"note: {len(data.notes) - _NOTES_SHOWN:,} more; `xraybow inspect` lists them all")
     return data
-
-
-def open_model(path: Path, n_jobs: int) -> Any:
-    """A saved detector or classifier."""
-    model = load_model(path)
-    if not hasattr(model, "input_spec_"):
-        raise InputError(f"{path}: holds a {type(model).__name__}, which takes no scans")
-    return model.set_params(n_jobs=n_jobs)
 
 
 def class_ids(classes: Sequence[str], data: Dataset) -> dict[str, int | str]:

@@ -192,6 +192,15 @@ class Scan:
         paths = (path for view in self.views for path in view.files.values() if path.exists())
         return [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, paths)]
 
+    def in_memory(self, bands: Collection[str] | None = None) -> Scan:
+        """The scan with these bands, or all, loaded once and kept."""
+
+        def loaded(view: View) -> View:
+            images = view.load(bands or view.bands)
+            return replace(view, load=lambda _: images, files={})
+
+        return replace(self, views=tuple(map(loaded, self.views)))
+
     def holds(self, label: str) -> bool | None:
         """Tell whether the bag holds an object of a class.
 

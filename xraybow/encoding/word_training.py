@@ -1,7 +1,7 @@
 """Tuning a `WordModel` by stochastic gradient descent."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import joblib
 import numpy as np
@@ -9,6 +9,8 @@ import numpy as np
 from xraybow._runtime.parallel import progress, single_threaded_libraries
 from xraybow.encoding.optimiser import Optimiser
 from xraybow.encoding.word_model import Batch, WordModel
+
+_HALVES = 2
 
 
 def train_words(
@@ -28,20 +30,25 @@ def train_words(
     never vary.
     """
     optimiser = Optimiser(model, steps, weight_decay, continued)
-    threaded = joblib.effective_n_jobs(n_jobs) > 1
-
-    def half_gradients(step: int, half: int) -> list[np.ndarray]:
-        return model.gradients(sample(batch // 2, np.random.default_rng([*seed, step, half])))
-
     with (
         single_threaded_libraries(),
-        ThreadPoolExecutor(1) as helper,
+        ThreadPoolExecutor(min(joblib.effective_n_jobs(n_jobs), _HALVES)) as pool,
         progress(title, steps) as bar,
     ):
+
+        def start_drawing(step: int) -> list[Future[Batch]]:
+            generators = (np.random.default_rng([*seed, step, half]) for half in range(_HALVES))
+            return [pool.submit(sample, batch // _HALVES, rng) for rng in generators]
+
+        def gradients_of(model: WordModel, half: Future[Batch]) -> list[np.ndarray]:
+            return model.gradients(half.result())
+
+        halves = start_drawing(0)
         for step in range(steps):
-            pending = helper.submit(half_gradients, step, 1) if threaded else None
-            first = half_gradients(step, 0)
-            optimiser.step(first, pending.result() if pending else half_gradients(step, 1))
+            gradients = [pool.submit(gradients_of, model, half) for half in halves]
+            # Examples do not depend on the model, so the next are drawn while it is updated.
+            halves = start_drawing(step + 1)
+            optimiser.step(*(each.result() for each in gradients))
             model = model.refreshed()
             bar.update()
     return model

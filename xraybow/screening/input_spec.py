@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from xraybow import imaging
+from xraybow._runtime.cache import KeyedLoader
 from xraybow._runtime.parallel import parallel_map
 from xraybow.core.dual_energy import Calibration
 from xraybow.core.errors import InputError, reading, require_positive
@@ -142,10 +143,12 @@ class InputSpec(NamedTuple):
         if appearance := self.appearance:
             appearance = appearance.with_wider_sizes(_STATED_SCALE_MARGIN) if scale else appearance
             _refuse(view.file_name, appearance.fault(measured.statistics))
-        # The feature cache takes a view's files to stand for its pixels.
+        # The feature cache takes a view's files, or its key, to stand for its pixels.
         as_stored = scale in (None, 1) and image is images["colour"]
         images["colour"] = image
-        load = partial(_from_memory, images, partial(self._load, view, scale))
+        load: Callable = partial(_from_memory, images, partial(self._load, view, scale))
+        if as_stored and isinstance(view.load, KeyedLoader):
+            load = KeyedLoader(load, view.load.key)
         return replace(view, load=load, files=view.files if as_stored else {}), measured.statistics
 
     def _with_own_settings(self, view: View) -> View:

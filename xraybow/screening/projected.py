@@ -6,13 +6,14 @@ A threat that cannot be cut out, for want of a box of its own in every view, kee
 the whole clean bag is projected onto that.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from xraybow import imaging
+from xraybow._runtime.cache import KeyedLoader, content, digest
 from xraybow._runtime.parallel import parallel_map
 from xraybow.core import boxes
 from xraybow.core.boxes import Box
@@ -49,7 +50,14 @@ class _Projection(NamedTuple):
     mirrored: bool = False
     computed_colour: bool = False
 
-    def load(self, bands: Collection[str]) -> dict[str, np.ndarray]:
+    def view(self, name: str, objects: tuple[Annotation, ...] | None) -> View:
+        """The result, which is rendered whenever it is loaded."""
+        load: Callable = self._images
+        if sources := content([self.target, self.source]):
+            load = KeyedLoader(load, digest(sources, self[2:]))
+        return replace(self.target, file_name=name, load=load, objects=objects, files={})
+
+    def _images(self, bands: Collection[str]) -> dict[str, np.ndarray]:
         return self.render(bands)[0]
 
     def render(self, bands: Collection[str]) -> tuple[dict[str, np.ndarray], Box]:
@@ -175,14 +183,15 @@ def _projected_scan(
     """The threat in the bag; or with a `donor`, as much of that clean bag. None if it won't fit."""
     source = donor or threat.scan
     name = f"{source.name} in {bag.name} (projected {number})"
-    pictures, computed_colour = _survey(bag)
+    loaded = bag.in_memory()
+    pictures, computed_colour = _pictures(loaded), _has_computed_colour(loaded.views[0])
     if threat.boxes is None:
         base = source
         projections = [_Projection(*views) for views in zip(source.views, bag.views)]
     else:
         base, corners = bag, threat.boxes
         if donor:
-            if not (taken := _place(corners, _survey(donor)[0], donor, random, turn=False)):
+            if not (taken := _place(corners, _pictures(donor), donor, random, turn=False)):
                 return None
             corners = corners + np.tile(taken[0] - boxes.centres(corners), 2)
         turn = len(bag.views) == 1
@@ -196,25 +205,26 @@ def _projected_scan(
     views = []
     for index, projection in enumerate(projections):
         projection = projection._replace(computed_colour=computed_colour)
-        box, objects = projection.render(["colour"])[1], projection.target.objects
+        trial = projection._replace(target=loaded.views[index]) if base is bag else projection
+        box = trial.render(_ENERGIES if computed_colour else ["colour"])[1]
+        objects = projection.target.objects
         if threat.label and not donor:
             if not boxes.sizes(box).all():
                 return None
             objects = (Annotation(threat.label, box, number=0),)
-        changes = {"file_name": f"{name}, view {index}", "load": projection.load, "files": {}}
-        views.append(replace(projection.target, objects=objects, **changes))  # type: ignore[arg-type]
+        views.append(projection.view(f"{name}, view {index}", objects))
     return Scan(name, tuple(views), base.geometry, {}, frozenset([PROJECTED]), source.group)
 
 
-def _survey(bag: Scan) -> tuple[list[Picture], bool]:
-    """Each view's picture, and whether colour is computed from the raw energies."""
-    first = bag.views[0]
-    images = first.load(first.bands)
-    computed = "low" in first.bands and np.array_equal(
-        images["colour"], _pseudo_colour(first, images["low"], images["high"])
+def _pictures(bag: Scan) -> list[Picture]:
+    return [Picture(view.image()) for view in bag.views]
+
+
+def _has_computed_colour(view: View) -> bool:
+    """Whether its colours are those that we compute from its raw energies."""
+    return "low" in view.bands and np.array_equal(
+        view.image(), _pseudo_colour(view, view.image("low"), view.image("high"))
     )
-    colours = [images["colour"], *(view.image() for view in bag.views[1:])]
-    return list(map(Picture, colours)), computed
 
 
 def _pseudo_colour(view: View, low: np.ndarray, high: np.ndarray) -> np.ndarray:

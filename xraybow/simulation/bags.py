@@ -9,6 +9,7 @@ from random import Random
 import numpy as np
 
 from xraybow import imaging
+from xraybow._runtime.cache import KeyedLoader, digest
 from xraybow.core.errors import require_known
 from xraybow.core.geometry import FanBeam, Geometry
 from xraybow.core.scan import Annotation, Dataset, Scan, View
@@ -96,7 +97,7 @@ def simulate_scan(index: int, split: str = "train", seed: int = 0) -> Scan:
             labels.append(label)
             if label != "laptop" and rng.random() < _SECOND_ITEM_SHARE:
                 labels.append(label)
-    return _scan(name, labels, split, rng)
+    return _scan(name, labels, split, seed, rng)
 
 
 def simulate_clean(count: int, split: str = "train", seed: int = 0) -> tuple[Scan, ...]:
@@ -118,10 +119,10 @@ def simulate_clean(count: int, split: str = "train", seed: int = 0) -> tuple[Sca
     """
     require_known("split", split, _SPLITS)
     names = (f"clean-{split}-{index:05d}" for index in range(count))
-    return tuple(_scan(name, [], split, Random(f"{seed} {name}")) for name in names)
+    return tuple(_scan(name, [], split, seed, Random(f"{seed} {name}")) for name in names)
 
 
-def _scan(name: str, labels: Sequence[str], split: str, rng: Random) -> Scan:
+def _scan(name: str, labels: Sequence[str], split: str, seed: int, rng: Random) -> Scan:
     geometry = scanner()
     bag = pack(rng, [_make_threat(label, rng, split) for label in labels], geometry.tunnel)
     surfaces = [item.surface() for item in bag.threats]
@@ -137,8 +138,8 @@ def _scan(name: str, labels: Sequence[str], split: str, rng: Random) -> Scan:
             for item, (label, shadow) in enumerate(zip(labels, shadows))
         )
         render = partial(_render, bag.solids, beam, rows, pitch, rng.getrandbits(32))
-        bands = ("colour", "low", "high")
-        views.append(View(f"{name}_{number}.png", render, bands, objects, physics.FULL_SCALE))
+        load, bands = KeyedLoader(render, digest(seed, name, number)), ("colour", "low", "high")
+        views.append(View(f"{name}_{number}.png", load, bands, objects, physics.FULL_SCALE))
     return Scan(name, tuple(views), geometry, dict(enumerate(map(_bounds, surfaces))))
 
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from xraybow.encoding.voting.config import CLASSIFY, PROPOSE, StageConfig
+from xraybow.encoding.voting.config import CLASSIFY, LARGE_SET, PROPOSE, StageConfig
 from xraybow.features.strips import LUMA, MATERIAL, Axis, Strip
 
 
@@ -38,6 +38,7 @@ class BoxStageConfig(NamedTuple):
     clutter: float = 0.7
     decay: float = 1.2e-3
     batch: int = 256
+    large_set: float = LARGE_SET
     growth: float = 0.5
 
 
@@ -45,8 +46,8 @@ _FINE = Strip(Axis(16, 3, 1.3, 56), Axis(12, 3, 0.9, 32), (LUMA, MATERIAL))
 _SQUARE = Strip(Axis(16, 3, 1.0, 24), Axis(16, 3, 1.0, 24), (LUMA, MATERIAL))
 
 VERIFY = StageConfig(
-    strip=_FINE, part_words=(64, 128), dimensions=128, words=512, examples=10_000_000, keep=64,
-    crowd=10, votes=8, weight=0.68, align=True, growth=0.75, box_loss_weight=4,
+    strip=_FINE, part_words=(64, 128), dimensions=128, words=512, examples=6_000_000, keep=64,
+    crowd=10, votes=8, weight=0.68, align=True, large_set=3000, growth=0.75, box_loss_weight=4,
 )  # fmt: skip
 REFINE = BoxStageConfig(
     strip=_SQUARE, part_words=(32, 96), dimensions=128, words=512, examples=3_000_000,

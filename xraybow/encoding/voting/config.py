@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from xraybow.features.strips import LUMA, STRIP, Axis, Strip
 
+LARGE_SET = 6000  # objects
+
 
 class StageConfig(NamedTuple):
     """One stage, and how it is trained.
@@ -38,8 +40,8 @@ class StageConfig(NamedTuple):
         The share by which the weights shrink at each step, on a large data set.
     batch : int
         The examples of each step.
-    growth : float
-        On a smaller data set, the examples fall as this power of the objects.
+    large_set, growth : float
+        With fewer objects than `large_set`, the examples fall as the power `growth` of them.
     box_loss_weight : float
         Against the classes' loss.
     """
@@ -60,6 +62,7 @@ class StageConfig(NamedTuple):
     clutter: float = 0.7
     decay: float = 1.2e-3
     batch: int = 256
+    large_set: float = LARGE_SET
     growth: float = 0.5
     box_loss_weight: float = 1.5
 

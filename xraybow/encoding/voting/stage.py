@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xraybow._runtime.jit import compiled
 from xraybow.core import boxes
 from xraybow.encoding.voting.box_coder import BOX_TERMS, BoxCoder, long_axes
 from xraybow.encoding.voting.canvas import OBJECT_SIZE
@@ -16,6 +15,7 @@ from xraybow.features.strips import Strip
 
 _BLOCK = 256  # frames whose descriptors stay in cache
 _SPOT_SIZE = 16
+_SPOT_STRIDES = np.array([2**26, 2**6, 1])  # of its column, row and octave, in one number
 _CONFIDENT = 0.5
 _MOST_OVERDRAFT = 16  # times `keep`, for an image that is full of objects
 _MIRROR_SIGNS = np.array([(1, 1, 1), (-1, 1, 1), (1, -1, 1), (-1, -1, 1)], np.float32)
@@ -120,13 +120,9 @@ def softmax(scores: np.ndarray) -> np.ndarray:
     return odds / odds.sum(axis=0)
 
 
-@compiled
 def _uncrowded(spots: np.ndarray, crowd: int) -> np.ndarray:
     """Which rows are among the first `crowd` on their spot."""
-    keys = np.empty(len(spots), np.int64)
-    for i in range(len(spots)):
-        keys[i] = (spots[i, 0] * 2**20 + spots[i, 1]) * 64 + spots[i, 2]
-    by_spot, allowed = np.argsort(keys, kind="mergesort"), np.ones(len(keys), np.bool_)
-    for i in range(crowd, len(keys)):
-        allowed[by_spot[i]] = keys[by_spot[i]] != keys[by_spot[i - crowd]]
+    keys = spots @ _SPOT_STRIDES
+    by_spot, allowed = np.argsort(keys, kind="stable"), np.ones(len(keys), bool)
+    allowed[by_spot[crowd:]] = keys[by_spot[crowd:]] != keys[by_spot[:-crowd]]
     return allowed

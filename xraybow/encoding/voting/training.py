@@ -12,7 +12,7 @@ from xraybow._runtime.model_files import load_model, save_model
 from xraybow._runtime.parallel import parallel_map, single_threaded_libraries
 from xraybow.core.scan import View
 from xraybow.encoding.voting.canvas import Scales
-from xraybow.encoding.voting.config import StageConfig
+from xraybow.encoding.voting.config import LARGE_SET, StageConfig
 from xraybow.encoding.voting.keypoints import KeypointDetector
 from xraybow.encoding.voting.sampling import BatchSampler, Candidates
 from xraybow.encoding.voting.stage import Stage, Votes
@@ -21,7 +21,6 @@ from xraybow.encoding.voting.view_sampling import ViewSampler
 from xraybow.encoding.word_model import Batch, GridLayout, WordModel
 from xraybow.encoding.word_training import train_words
 
-_LARGE_SET = 6000  # objects; smaller sets get fewer examples
 _SHORT_TRAINING = 0.1  # fewer steps need more weight decay, down to this share of the examples
 _INITIAL_SAMPLE, _INITIAL_SAMPLE_PER_WORD = 1500, 3
 
@@ -74,8 +73,7 @@ class StageTrainer:
         self.label_shift = np.zeros(2)
         self._candidates: list[Candidates] = []
         self._votes: list[Votes] | None = None
-        objects = sum(max(len(each.boxes), np.nansum(each.holds)) for each in self.data.targets)
-        self._size = min(objects / _LARGE_SET, 1)
+        self._objects = sum(max(len(t.boxes), np.nansum(t.holds)) for t in self.data.targets)
         checksum = self.data.checksum() if options.checkpoints else None
         self._number, self._fingerprint = 0, digest(checksum, options.effort, options.seed)
 
@@ -124,14 +122,14 @@ class StageTrainer:
         if checkpoint and checkpoint.exists():
             return load_model(checkpoint)
         seed, sampler = (options.seed, self._number), make_sampler()
-        share = options.effort * self._size**config.growth
+        share = options.effort * min(self._objects / config.large_set, 1) ** config.growth
+        length = options.effort * min(self._objects / LARGE_SET, 1) ** 0.5
         words = train_words(
             start or self._initial_words(config, sampler, np.random.default_rng(seed)),
             sampler.sample,
             config.batch,
             steps=max(round(config.examples * share / config.batch), 1),
-            weight_decay=config.decay
-            / max(options.effort * self._size**0.5, _SHORT_TRAINING) ** 0.5,
+            weight_decay=config.decay / max(length, _SHORT_TRAINING) ** 0.5,
             seed=seed,
             continued=start is not None,
             n_jobs=options.n_jobs,
