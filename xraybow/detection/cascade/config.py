@@ -46,8 +46,8 @@ _FINE = Strip(Axis(16, 3, 1.3, 56), Axis(12, 3, 0.9, 32), (LUMA, MATERIAL))
 _SQUARE = Strip(Axis(16, 3, 1.0, 24), Axis(16, 3, 1.0, 24), (LUMA, MATERIAL))
 
 VERIFY = StageConfig(
-    strip=_FINE, part_words=(64, 128), dimensions=128, words=512, examples=6_000_000, keep=64,
-    crowd=10, votes=8, weight=0.68, align=True, large_set=3000, growth=0.75, box_loss_weight=4,
+    strip=_FINE, part_words=(64, 128), dimensions=128, words=512, examples=4_000_000, keep=64,
+    crowd=10, votes=8, weight=0.68, align=True, large_set=1770, growth=0.75, box_loss_weight=4,
 )  # fmt: skip
 REFINE = BoxStageConfig(
     strip=_SQUARE, part_words=(32, 96), dimensions=128, words=512, examples=3_000_000,
