@@ -1,11 +1,20 @@
 import os
+from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 
 from xraybow.datasets import multiview
 from xraybow.simulation import simulate_dataset, simulate_scan
+
+_UNCOMPRESSED = [
+    cv2.IMWRITE_PNG_COMPRESSION,
+    0,
+    cv2.IMWRITE_PNG_FILTER,
+    cv2.IMWRITE_PNG_FILTER_NONE,
+]
 
 
 @pytest.fixture(scope="session")
@@ -26,7 +35,9 @@ def bag():
 def small_set(tmp_path_factory):
     """A folder of a few simulated bags. Tests must not change it."""
     folder = tmp_path_factory.mktemp("bags")
-    multiview.write(simulate_dataset(20, 8, seed=1), folder)
+    with pytest.MonkeyPatch.context() as patch:  # they are read many times, and this is 5x as fast
+        patch.setattr(cv2, "imencode", partial(cv2.imencode, params=_UNCOMPRESSED))
+        multiview.write(simulate_dataset(20, 8, seed=1), folder)
     return folder
 
 

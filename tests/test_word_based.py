@@ -40,7 +40,7 @@ def test_the_search_on_voters_words_equals_exhaustive_search(detector):
             assert best_box(xy, weights, shape, cell=cell).score == pytest.approx(best, abs=1e-3)
 
 
-@pytest.mark.parametrize("feature", [None, "spin"])
+@pytest.mark.parametrize("feature", [None, "sift"])
 def test_the_classifier_responds_to_the_object(feature):
     model = BagClassifier(feature, learned=True, **QUICK).fit(bags(3, 60))
     test = bags(4, 20)

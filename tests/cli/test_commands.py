@@ -90,6 +90,13 @@ def test_simulate_writes_a_set_but_never_over_one(tmp_path):
     assert run("simulate", "--out", tmp_path, "--train", 1) == 1
 
 
+def test_simulate_writes_clean_bags_in_fewer_views(tmp_path):
+    assert (
+        run("simulate", "--out", tmp_path, "--train", 4, "--test", 1, "--clean", "--views", 2) == 0
+    )
+    assert [(s.is_clean, len(s.views)) for s in xraybow.load_dataset(tmp_path)] == [(True, 2)] * 5
+
+
 @pytest.mark.parametrize("command", ["classify", "detect"])
 @pytest.mark.parametrize(
     ("options", "message"),

@@ -396,7 +396,7 @@ def test_folds_score_every_scan_once(small_set, tmp_path):
     common = ["--data", small_set, "--views", 1, "--folds", 2, "--out", tmp_path, "--overlays", 1]
     assert run("classify", *common, "--feature", "cspin", "--words", 30) == 0
     assert len({row["scan"] for row in rows(tmp_path, "scores.csv")}) == 28
-    assert run("detect", *common, "--preset", "fast", "--effort", 0.05) == 0
+    assert run("detect", *common, "--preset", "fast", "--effort", 0.01) == 0
     positives = json.loads((tmp_path / "metrics.json").read_text())["positives"]
     scans = xraybow.load_dataset(small_set)
     assert positives["laptop"] == sum(bool(scan.holds("laptop")) for scan in scans)
@@ -412,7 +412,7 @@ def test_benchmark_trains_loads_compares_and_resumes(small_set, one_view, tmp_pa
     )
     (doam / "det_test_laptop.txt").write_text("".join(lines))
     command = ["benchmark", "--data", small_set, "--views", 1, "--out", tmp_path / "out"]
-    command += ["--methods", "cascade-fast", "--effort", 0.05, "--model", f"saved={one_view}"]
+    command += ["--methods", "cascade-fast", "--effort", 0.01, "--model", f"saved={one_view}"]
     command += ["--detections", f"<b>={doam}", "--compare", "<b>,saved"]
     assert run(*command) == 0
     first = json.loads((tmp_path / "out/benchmark.json").read_text())

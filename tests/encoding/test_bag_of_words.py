@@ -11,6 +11,8 @@ from xraybow.core.scan import Annotation, Scan, View
 from xraybow.datasets.images import encode_image, file_view
 from xraybow.encoding import BagOfWords
 from xraybow.encoding.extraction import choose_spacing
+from xraybow.screening.projected import project_threats
+from xraybow.simulation import CLASSES, simulate_clean, simulate_dataset
 from xraybow.svm import KernelSVM
 
 
@@ -73,6 +75,20 @@ def test_a_users_function_gets_frames_in_the_pixels_of_the_image():
     feature = ("heslap", lambda _, frames: np.column_stack([frames.xy, frames.scale]))
     (word,) = BagOfWords(feature, n_words=1, spacing=16).fit([image]).dictionaries_[0][0].words_
     assert word == pytest.approx([210, 120, 9], abs=0.8)
+
+
+def test_simulated_and_projected_scans_are_cached_by_what_they_show(tmp_path):
+    def scans(seed):
+        threats = simulate_dataset(3, 0, seed).select_views([0]).train
+        clean = [scan.select_views([0]) for scan in simulate_clean(1)]
+        return [*threats, *project_threats(threats, clean, CLASSES, 2, seed)]
+
+    encoder = BagOfWords(n_words=8, spacing=24, cache=tmp_path).fit(scans(0))
+    cached = [encoder.transform(scans(seed)) for seed in (0, 1, 0)]
+    assert len(list(tmp_path.glob("*/*"))) == 1 + len(cached[0]) + len(cached[1])
+    encoder.set_params(cache=None)
+    assert np.array_equal(cached[1], encoder.transform(scans(1)))
+    assert np.array_equal(cached[2], encoder.transform(scans(0)))
 
 
 def test_a_users_function_is_never_cached(rng, tmp_path):

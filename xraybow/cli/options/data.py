@@ -19,6 +19,8 @@ def add_commands(command: shared.AddCommand) -> None:
         "--train", type=shared.at_least(0), metavar="N", help="bags (default: 150)"
     )
     simulate.add_argument("--test", type=shared.at_least(0), metavar="N", help="bags (default: 80)")
+    simulate.add_argument("--clean", action="store_true", help="put no threat in any bag")
+    shared.add_views(simulate)
     shared.add_running(simulate)
 
     calibrate = command("calibrate", "fit a scanner's geometry to markers seen in every view")

@@ -30,7 +30,7 @@ def add_commands(command: shared.AddCommand) -> None:
     add("--data", type=Path, metavar="PATH", help="a data set (default: simulated bags)")
     shared.add_unlabelled_clean(audit)
     shared.add_output(audit)
-    add("--views", type=shared.at_least(1), metavar="N", help="use only the first N views")
+    shared.add_views(audit)
     add("--classes", type=shared.name_list, metavar="A,B", help="default: all")
     add("--folds", type=shared.at_least(2), default=2, metavar="K", help="default: %(default)s")
     add("--method", default="cascade", metavar="NAME", help="as for detect (default: %(default)s)")

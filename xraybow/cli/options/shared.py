@@ -24,6 +24,12 @@ def add_running(command: argparse.ArgumentParser) -> None:
     command.add_argument("--seed", type=seed, default=0, metavar="N", help="default: 0")
 
 
+def add_views(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--views", type=at_least(1), metavar="N", help="use only the first N views"
+    )
+
+
 def add_output(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--out", type=Path, metavar="DIR", help="for the results (default: a new one in runs/)"
@@ -66,7 +72,7 @@ def add_scoring(command: argparse.ArgumentParser) -> None:
     add("--data", type=Path, metavar="PATH", help="a data set (default: simulated bags)")
     add_unlabelled_clean(command)
     add_output(command)
-    add("--views", type=at_least(1), metavar="N", help="use only the first N views")
+    add_views(command)
     add("--classes", type=name_list, metavar="A,B", help="default: all")
     add(
         "--overlays",
