@@ -120,6 +120,8 @@ class ScanModel(Estimator):
         if start_from is not None and not self.classes:
             self.classes_ = tuple(dict.fromkeys(start_from.classes_ + self.classes_))
         self.class_ids_ = {label: number for number, label in enumerate(self.classes_, 1)}
+        self.alarms_ = [None] * len(self.classes_)
+        self.opaque_alarm_ = self.threshold_report_ = None
 
         seed = int(np.random.default_rng(self.random_state).integers(2**31))
         seen = (start_from or ScanModel).trained_clean_
@@ -143,8 +145,6 @@ class ScanModel(Estimator):
         self._fit_on_held_out(parts.held_threats)
         self.trained_clean_ = np.union1d(seen, hold_out.fingerprints(mined, self.n_jobs))
 
-        self.alarms_ = [None] * len(self.classes_)
-        self.opaque_alarm_ = self.threshold_report_ = None
         if set_thresholds:
             self._fit_thresholds(parts._replace(clean=mined), suspects, rate, seed)
         return self
@@ -186,6 +186,7 @@ class ScanModel(Estimator):
         examples = examples[:: len(examples) // hold_out.MOST_HELD_THREATS + 1]
 
         tuned = copy.copy(self)
+        tuned.alarms_ = [None] * len(self.classes_)  # so that the old thresholds have no say
         tuned.input_spec_ = self.input_spec_.extended(bags + examples, self.n_jobs)
         shield, report = opaque_alarm_of(self), self.threshold_report_
         scored = ScoredBags.of(tuned, bags, shield and shield.size)

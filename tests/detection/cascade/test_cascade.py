@@ -10,9 +10,11 @@ from xraybow import InputError
 from xraybow.baselines.hog import HogDetector, _blocks, _with_mirrors
 from xraybow.core import boxes
 from xraybow.core.geometry import Geometry
-from xraybow.core.scan import Scan, as_scans
+from xraybow.core.scan import Detection, Scan, as_scans
 from xraybow.detection import CascadeDetector
 from xraybow.detection.cascade.box_stage import BoxFrames
+from xraybow.detection.cascade.box_voting import MIN_SCORE
+from xraybow.detection.cascade.rescoring import under_threshold
 from xraybow.encoding.voting import training
 from xraybow.encoding.voting.box_coder import BOX_TERMS, BoxCoder, long_axes
 from xraybow.features import Frames
@@ -123,6 +125,15 @@ def test_box_deltas_decode_to_their_boxes_under_every_symmetry(rng):
 def test_one_object_gets_one_box_and_one_class(model):
     scans = bags(11, 20)
     assert [len(model.predict([scan], min_score=0.3)) for scan in scans] == [1] * 20
+
+
+def test_suppressed_boxes_keep_their_order_under_the_threshold():
+    def lifted(score):
+        return under_threshold(Detection("bag", "ring", score, {}), 0.2).score
+
+    weak, strong, sure = (lifted(score * MIN_SCORE) for score in (0.01, 0.3, 1))
+    assert weak == pytest.approx(0.01, rel=0.01) and weak < strong < sure < 0.2
+    assert lifted(0.5) == 0.5
 
 
 def test_a_second_look_finds_an_object_from_its_stretch_of_the_belt(model):

@@ -10,9 +10,10 @@ from xraybow._runtime.parallel import parallel_map
 from xraybow.core import boxes
 from xraybow.core.boxes import Box
 from xraybow.core.errors import InputError, choose, require_positive
-from xraybow.core.scan import Scan, View
+from xraybow.core.scan import Detection, Scan, View
 from xraybow.detection.cascade.box_voting import MIN_SCORE
 from xraybow.detection.cascade.config import PRESETS, BoxStageConfig, StageConfig
+from xraybow.detection.cascade.rescoring import under_threshold
 from xraybow.detection.pseudo_labels import ViewSearch, pseudo_label
 from xraybow.detection.view_fusion import SAME_INTERVAL_IOU, ScoredBoxes
 from xraybow.detection.viewwise import ViewwiseDetector
@@ -126,6 +127,13 @@ class CascadeDetector(ViewwiseDetector):
             if kept.intersection(labels):
                 self.cascades_.append((cascade, labels))
                 kept -= set(labels)
+
+    def _detect(self, scan: Scan, searches: Sequence[str]) -> list[list[Detection]]:
+        thresholds = {label: a.threshold for label, a in zip(self.classes_, self.alarms_) if a}
+        return [
+            [under_threshold(each, thresholds.get(each.label)) for each in found]
+            for found in super()._detect(scan, searches)
+        ]
 
     def _search(self, view: View) -> tuple[list[ScoredBoxes], tuple[int, int]]:
         by_class: dict[str, ScoredBoxes] = {}

@@ -1,10 +1,13 @@
 """Joining the voting stages' boxes and scores with the box stage's."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from xraybow.core import boxes
+from xraybow.core.scan import Detection
 from xraybow.detection.cascade.box_stage import BoxStage
 from xraybow.detection.cascade.box_voting import MIN_SCORE
 from xraybow.detection.view_fusion import ScoredBoxes
@@ -18,6 +21,7 @@ _EPSILON = 0.003  # so that neither score can veto
 _DUPLICATE_IOU = 0.35
 _PART_SHARE = 0.8  # a box with this much of its area in a better one of its class is a part of it
 _RIVAL_IOU = 0.5  # for another class on the same object
+_CEILING_SHARE = 0.99  # of the threshold, for a suppressed box
 _FAINT_IOU, _FAINT_SHARE = 0.2, 0.35  # for a box with under this share of its neighbour's score
 
 
@@ -31,13 +35,24 @@ def rescore(
     scores = (voted_scores + _EPSILON) ** (1 - weight) * (probabilities + _EPSILON) ** weight
     scores = (scores - _EPSILON).clip(0, 1)
     scores[scores <= MIN_SCORE] = 0
-    # A suppressed box falls under every threshold, but may still add to the recall.
+    # Only suppressed boxes score under `MIN_SCORE`, and no threshold is lower.
     scores[_suppressed(corners, scores)] *= MIN_SCORE
     found = []
     for own in scores.T:
         best = np.argsort(-own, kind="stable")[: np.count_nonzero(own)]
         found.append(ScoredBoxes(corners[best], own[best]))
     return found
+
+
+def under_threshold(found: Detection, threshold: float | None) -> Detection:
+    """A suppressed box with as much of its score back as raises no alarm. Others stay as they are.
+
+    Where two classes are hard to tell apart, the loser is often right, and should rank as such.
+    """
+    if found.score > MIN_SCORE or not threshold:
+        return found
+    ceiling = _CEILING_SHARE * threshold
+    return replace(found, score=ceiling * math.tanh(found.score / MIN_SCORE / ceiling))
 
 
 def best_candidates(voted: Sequence[ScoredBoxes], count: int) -> tuple[np.ndarray, np.ndarray]:
