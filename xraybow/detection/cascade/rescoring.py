@@ -1,6 +1,5 @@
 """Joining the voting stages' boxes and scores with the box stage's."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -21,7 +20,6 @@ _EPSILON = 0.003  # so that neither score can veto
 _DUPLICATE_IOU = 0.35
 _PART_SHARE = 0.8  # a box with this much of its area in a better one of its class is a part of it
 _RIVAL_IOU = 0.5  # for another class on the same object
-_CEILING_SHARE = 0.99  # of the threshold, for a suppressed box
 _FAINT_IOU, _FAINT_SHARE = 0.2, 0.35  # for a box with under this share of its neighbour's score
 
 
@@ -51,8 +49,8 @@ def under_threshold(found: Detection, threshold: float | None) -> Detection:
     """
     if found.score > MIN_SCORE or not threshold:
         return found
-    ceiling = _CEILING_SHARE * threshold
-    return replace(found, score=ceiling * math.tanh(found.score / MIN_SCORE / ceiling))
+    score = found.score / MIN_SCORE
+    return replace(found, score=score * threshold / (score + threshold))
 
 
 def best_candidates(voted: Sequence[ScoredBoxes], count: int) -> tuple[np.ndarray, np.ndarray]:
