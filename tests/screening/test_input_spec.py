@@ -6,10 +6,12 @@ import pytest
 
 import xraybow
 from xraybow import InputError, Scan, View, imaging
+from xraybow._runtime.cache import content
 from xraybow.core.scan import as_scans
 from xraybow.features.picture import full_scale_of
 from xraybow.screening import opaque
 from xraybow.screening.input_spec import InputSpec
+from xraybow.simulation import simulate_scan
 
 FULL_SCALE = 16000
 
@@ -213,3 +215,10 @@ def test_a_dense_speck_hides_nothing(images):
     image = images[1][0].copy()
     image[200:230, 300:330] = 0
     assert opaque.densest_region(as_scans([image])[0], 64)[0] < opaque.LEAST_OPACITY
+
+
+def test_only_unchanged_images_keep_their_place_in_the_feature_cache():
+    scan = simulate_scan(0).select_views([0])
+    spec = InputSpec.layout_of([scan])
+    assert content(spec.validated(scan).views) == content(scan.views) is not None
+    assert content(spec.validated(scan, scale=0.9).views) is None

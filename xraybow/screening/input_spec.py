@@ -144,7 +144,7 @@ class InputSpec(NamedTuple):
             appearance = appearance.with_wider_sizes(_STATED_SCALE_MARGIN) if scale else appearance
             _refuse(view.file_name, appearance.fault(measured.statistics))
         # The feature cache takes a view's files, or its key, to stand for its pixels.
-        as_stored = scale in (None, 1) and image is images["colour"]
+        as_stored = scale in (None, 1) and np.may_share_memory(image, images["colour"])
         images["colour"] = image
         load: Callable = partial(_from_memory, images, partial(self._load, view, scale))
         if as_stored and isinstance(view.load, KeyedLoader):
