@@ -8,10 +8,11 @@ import contextlib
 import hashlib
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from xraybow._runtime.jit_cache import source_digest
 from xraybow._runtime.model_files import load_model, pack, save_model
@@ -39,7 +40,8 @@ def fingerprint(model: Any) -> str:
     return digest(pack(model, arrays), *(array.tobytes() for array in arrays.values()))
 
 
-class KeyedLoader(NamedTuple):
+@dataclass(frozen=True)
+class KeyedLoader:
     """The `load` of a view that is computed, with a digest of all that its pixels follow from."""
 
     load: Callable[[Collection[str]], Mapping[str, Any]]
